@@ -1,0 +1,1 @@
+//! Compiles and runs the samples in the manual as doctests.

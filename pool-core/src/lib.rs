@@ -1,0 +1,1 @@
+//! The thread pool engine: workers, tasks, handles and the plug-in traits.

@@ -1,0 +1,1 @@
+//! A fast thread pool with presets, scheduling and keyed lanes.

@@ -1,0 +1,1 @@
+//! Rejection policies for pool-core.

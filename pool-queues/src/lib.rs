@@ -1,0 +1,1 @@
+//! Linked, array, hand-off and priority queues for pool-core.

@@ -1,0 +1,11 @@
+//! `cargo xtask jdk`.
+
+/// Not available yet.
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+impl Args {
+    pub(crate) fn run(self, _sh: &xshell::Shell) -> anyhow::Result<()> {
+        anyhow::bail!("`jdk` is not available yet")
+    }
+}
