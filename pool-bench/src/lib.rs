@@ -1,0 +1,1 @@
+//! Benchmarks of the pool beside its peers.
