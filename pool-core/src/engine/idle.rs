@@ -1,0 +1,145 @@
+//! The wake protocol: no task waits beside a sleeping worker, and few tasks cost a wake-up.
+//!
+//! # States
+//!
+//! A worker is *working* (running a task, or fetching the next), *searching* (awake with nothing
+//! to run) or *sleeping*. One word counts the searchers and the sleepers. The sleepers form a
+//! stack, so the warmest is woken first and the coldest reach their keep-alive.
+//!
+//! # Steps
+//!
+//! | who | writes | then, after `fence(SeqCst)`, reads | and if need be |
+//! |---|---|---|---|
+//! | a submitter | the task, to a queue | the word | wakes a sleeper, if no one is searching |
+//! | a searcher that gives up | the word: now sleeping | the queues | searches again |
+//! | the last searcher, with a task or retiring | the word: not searching | the queues | wakes a sleeper |
+//!
+//! Whoever wakes a sleeper counts it as searching at once, so later submitters wake no one more.
+//!
+//! # Why no wake-up is lost
+//!
+//! The fences put a submitter's step and any worker's step in one order, whatever orderings the
+//! queue uses. If the submitter is later, it sees the word: either it wakes a sleeper, or there is
+//! none, or it sees a searcher. If a worker's step is later, that worker sees the task. So a task
+//! left to the searchers is seen by each of them as it stops searching, and the last one either
+//! goes on or passes the duty to a sleeper. It does so before it runs its own task, which may
+//! block for ever.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::Slot;
+use crate::sync::Mutex;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::sync::atomic::{AtomicU64, fence};
+
+const SEARCHER: u64 = 1;
+const SLEEPER: u64 = 1 << 32;
+
+#[derive(Default)]
+pub(super) struct Idle {
+    counts: AtomicU64,
+    /// Warmest last. The count of sleepers changes only under this lock.
+    sleepers: Mutex<VecDeque<Arc<Slot>>>,
+}
+
+#[derive(Clone, Copy)]
+struct Counts(u64);
+
+impl Counts {
+    fn searching(self) -> u64 {
+        self.0 % SLEEPER
+    }
+
+    #[inline]
+    fn needs_wake(self) -> bool {
+        self.searching() == 0 && self.0 != 0
+    }
+}
+
+impl Idle {
+    /// The submitter's step, after its fence.
+    #[inline]
+    pub(super) fn notify(&self) {
+        if Counts(self.counts.load(Relaxed)).needs_wake() {
+            self.wake_one();
+        }
+    }
+
+    pub(super) fn start_searching(&self) {
+        self.counts.fetch_add(SEARCHER, Relaxed);
+    }
+
+    /// The step of a searcher that has a task, or retires.
+    pub(super) fn stop_searching(&self, has_work: impl FnOnce() -> bool) {
+        let after: Counts = Counts(self.counts.fetch_sub(SEARCHER, Relaxed) - SEARCHER);
+        if after.needs_wake() {
+            fence(SeqCst);
+            if has_work() {
+                self.wake_one();
+            }
+        }
+    }
+
+    /// Whether a searcher has company, and so need not spin.
+    pub(super) fn is_crowded(&self) -> bool {
+        Counts(self.counts.load(Relaxed)).searching() > 2
+    }
+
+    /// The step of a searcher that gives up. It must look at the queues again afterwards.
+    /// Returns the number of sleepers.
+    pub(super) fn lie_down(&self, slot: &Arc<Slot>) -> usize {
+        let mut sleepers = self.sleepers.lock();
+        slot.is_asleep.store(true, Relaxed);
+        sleepers.push_back(Arc::clone(slot));
+        self.counts.fetch_add(SLEEPER - SEARCHER, Relaxed);
+        let sleeping: usize = sleepers.len();
+        drop(sleepers);
+        fence(SeqCst);
+        sleeping
+    }
+
+    /// Makes a sleeper a searcher again, unless someone has just done so.
+    pub(super) fn get_up(&self, slot: &Arc<Slot>) {
+        let mut sleepers = self.sleepers.lock();
+        if slot.is_asleep.load(Acquire) {
+            // It has either just lain down or timed out, so it is near one end.
+            let index: usize = (0..sleepers.len())
+                .flat_map(|step| [sleepers.len() - 1 - step, step])
+                .find(|&index| Arc::ptr_eq(&sleepers[index], slot))
+                .expect("a sleeper is on the stack");
+            sleepers.remove(index);
+            self.rouse(slot);
+        }
+    }
+
+    /// Has every sleeper reread the state and the settings, keeping its place on the stack.
+    pub(super) fn nudge_all(&self) {
+        for slot in self.sleepers.lock().iter() {
+            slot.thread.unpark();
+        }
+    }
+
+    /// Calls `look` with the number of sleepers, none of which can get up meanwhile.
+    pub(super) fn with_sleepers<R>(&self, look: impl FnOnce(usize) -> R) -> R {
+        let sleepers = self.sleepers.lock();
+        look(sleepers.len())
+    }
+
+    #[cold]
+    fn wake_one(&self) {
+        let mut sleepers = self.sleepers.lock();
+        if Counts(self.counts.load(Relaxed)).needs_wake()
+            && let Some(slot) = sleepers.pop_back()
+        {
+            self.rouse(&slot);
+            drop(sleepers);
+            slot.thread.unpark();
+        }
+    }
+
+    fn rouse(&self, slot: &Slot) {
+        self.counts.fetch_sub(SLEEPER - SEARCHER, Relaxed);
+        slot.is_asleep.store(false, Release);
+    }
+}

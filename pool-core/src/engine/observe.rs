@@ -1,0 +1,112 @@
+//! Calling hooks, and reading a pool's figures.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::{Engine, Slot};
+use crate::context::{self, Role};
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::{Hooks, Settings, Stats, TaskContext, sync, unwind};
+
+/// A pool's hooks, and what they have asked for.
+pub(crate) struct HookSet {
+    all: Box<[Box<dyn Hooks>]>,
+    wants_times: bool,
+    wants_context: bool,
+}
+
+impl HookSet {
+    pub(crate) fn new(all: Vec<Box<dyn Hooks>>) -> Self {
+        Self {
+            wants_times: all.iter().any(|hooks| hooks.wants().times),
+            wants_context: all.iter().any(|hooks| hooks.wants().context),
+            all: all.into(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    pub(super) fn wants_times(&self) -> bool {
+        self.wants_times
+    }
+
+    /// Whether [`on_submit`](Self::on_submit) has anything to do.
+    #[inline]
+    pub(crate) fn watch_submits(&self) -> bool {
+        self.wants_times | self.wants_context
+    }
+
+    /// The time and the contexts that a new task carries.
+    pub(crate) fn on_submit(&self) -> (Option<Instant>, Vec<Box<dyn TaskContext>>) {
+        let mut contexts: Vec<Box<dyn TaskContext>> = Vec::new();
+        if self.wants_context {
+            self.each_here(|hooks| contexts.extend(hooks.capture()));
+        }
+        (self.wants_times.then(sync::now), contexts)
+    }
+
+    /// Calls each hook, on a thread that may not be the pool's.
+    pub(super) fn each(&self, engine: &Engine, call: impl FnMut(&dyn Hooks)) {
+        if !self.is_empty() {
+            context::enter(Role::Inside(engine), || self.each_here(call));
+        }
+    }
+
+    pub(super) fn each_here(&self, mut call: impl FnMut(&dyn Hooks)) {
+        for hooks in &self.all {
+            unwind::contain(|| call(&**hooks));
+        }
+    }
+}
+
+impl Engine {
+    pub(crate) fn stats(&self) -> Stats {
+        let settings: Settings = self.settings();
+        let queued: usize = self.queued();
+        let roster = self.roster.lock();
+        let (mut completed, mut panicked): (u64, u64) = (roster.completed, roster.panicked);
+        let mut active: usize = 0;
+        for slot in roster.slots.values() {
+            let counts: (u64, u64) = slot.own.counts();
+            completed += counts.0;
+            panicked += counts.1;
+            active += usize::from(slot.own.run.load(Relaxed) != 0);
+        }
+        Stats {
+            state: self.ctl.load().state(),
+            pool_size: self.pool_size(),
+            largest_pool_size: roster.largest,
+            core_size: settings.core_size,
+            max_size: settings.max_size,
+            overflow_threads: self.tally.overflow_threads.load(Relaxed),
+            active,
+            queued,
+            queue_capacity: settings.queue_capacity,
+            completed,
+            panicked,
+            rejected: self.tally.rejected.load(Relaxed),
+            discarded: self.tally.discarded.load(Relaxed),
+            ran_on_caller: self.tally.ran_on_caller.load(Relaxed),
+            overflowed: self.tally.overflowed.load(Relaxed),
+        }
+    }
+
+    pub(crate) fn pool_size(&self) -> usize {
+        self.alive.load(Relaxed)
+    }
+
+    pub(crate) fn max_size(&self) -> usize {
+        self.max.load(Relaxed)
+    }
+
+    pub(crate) fn queued(&self) -> usize {
+        self.queue.len().saturating_add(self.resumed.len())
+    }
+
+    pub(crate) fn slots(&self) -> Vec<Arc<Slot>> {
+        self.roster.lock().slots.values().cloned().collect()
+    }
+}

@@ -1,0 +1,249 @@
+//! Running one task: hooks, counters, panics, and the order in which its end is made known.
+
+use std::any::Any;
+use std::time::Instant;
+
+use super::Worker;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use crate::sync::atomic::fence;
+use crate::task::Body;
+use crate::task::cell::{Claim, Ticket};
+use crate::task::closure::Closure;
+use crate::task::state::Fate;
+use crate::unwind::{self, Defer, Payload};
+use crate::{MAX_INLINE_DEPTH, Outcome, Task, TaskContext, TaskInfo, sync};
+
+/// Whether the worker is free once a task has run, or has more on its stack.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Afterwards {
+    Free,
+    Busy,
+}
+
+impl Worker<'_> {
+    /// Runs a task that came from a queue, or that the worker was started with.
+    #[inline]
+    pub(super) fn run_fetched(&self, task: Task) {
+        self.holds_credit.set(self.engine.handoff.is_some());
+        self.run(task, Afterwards::Free);
+        self.return_credit();
+    }
+
+    pub(super) fn run_as_guest(&self, task: Task) {
+        self.run(task, Afterwards::Busy);
+    }
+
+    /// Runs a task that the task in progress is waiting for.
+    pub(crate) fn run_joined(&self, claim: Claim) {
+        self.nested(|| self.run_claimed(claim, Afterwards::Busy));
+    }
+
+    /// Runs a task on behalf of a carrier, or of a join.
+    pub(crate) fn run_carried(&self, task: Task, afterwards: Afterwards) {
+        match self.slot.own.run.load(Relaxed) {
+            0 => self.run(task, afterwards),
+            _ => self.nested(|| self.run(task, Afterwards::Busy)),
+        }
+    }
+
+    pub(crate) fn may_nest(&self) -> bool {
+        self.depth.get() < MAX_INLINE_DEPTH
+    }
+
+    pub(crate) fn plain_task(&self) -> Option<TaskInfo> {
+        let task: Option<TaskInfo> = self.plain_task.take();
+        self.plain_task.set(task.clone());
+        task
+    }
+
+    pub(crate) fn is_signalled(&self) -> bool {
+        self.engine.signal_all.load(Acquire)
+            || self.slot.signalled.load(Acquire) == self.slot.own.run.load(Relaxed)
+    }
+
+    fn nested(&self, run: impl FnOnce()) {
+        self.depth.set(self.depth.get() + 1);
+        run();
+        self.depth.set(self.depth.get() - 1);
+    }
+
+    #[inline]
+    fn run(&self, task: Task, afterwards: Afterwards) {
+        match task.body {
+            Body::Plain(closure) if closure.is_carrier() => unwind::contain(|| closure.call()),
+            Body::Plain(closure) => self.run_plain(closure, task.info),
+            Body::Shared(ticket) => {
+                if let Some(claim) = ticket.claim() {
+                    self.run_claimed(claim, afterwards);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn run_plain(&self, closure: Closure<'static>, info: TaskInfo) {
+        let outer_run: u64 = self.begin();
+        let watch: Option<Watch> = self.watch(&info);
+        let outer_task: Option<TaskInfo> = self.plain_task.replace(Some(info));
+        let panic: Option<Payload> = unwind::catch(|| closure.call()).err();
+        self.plain_task.set(outer_task);
+        if let Some(watch) = watch {
+            watch.end(self, panic.as_deref());
+        }
+        let has_panicked: bool = panic.map(unwind::dispose).is_some();
+        self.end(outer_run, has_panicked);
+    }
+
+    #[inline]
+    fn run_claimed(&self, mut claim: Claim, afterwards: Afterwards) {
+        if has_expired(&claim.header().info) {
+            return claim.abandon(Fate::Expired);
+        }
+        let outer_run: u64 = self.begin();
+        let watch: Option<Watch> = self.watch(&claim.header().info);
+        let panic: Option<&(dyn Any + Send)> = claim.run();
+        let has_panicked: bool = panic.is_some();
+        if let Some(watch) = watch {
+            watch.end(self, panic);
+        }
+        self.end(outer_run, has_panicked);
+        // The joiner may submit again at once, and must find this worker free.
+        if afterwards == Afterwards::Free && self.holds_credit.get() {
+            claim.deliver();
+            self.return_credit();
+        }
+        claim.finish();
+    }
+
+    #[inline]
+    fn begin(&self) -> u64 {
+        let outer_run: u64 = self.slot.own.run.load(Relaxed);
+        self.runs.set(self.runs.get() + 1);
+        self.slot.own.run.store(self.runs.get(), Relaxed);
+        outer_run
+    }
+
+    #[inline]
+    fn end(&self, outer_run: u64, has_panicked: bool) {
+        self.slot.own.run.store(outer_run, Relaxed);
+        self.slot.own.count_run(has_panicked);
+    }
+
+    #[inline]
+    fn return_credit(&self) {
+        if self.holds_credit.replace(false)
+            && let Some(handoff) = &self.engine.handoff
+        {
+            handoff.give();
+            fence(SeqCst);
+            self.engine.room.notify_one();
+        }
+    }
+
+    #[inline]
+    fn watch(&self, info: &TaskInfo) -> Option<Watch> {
+        let is_watched: bool = !self.engine.hooks.is_empty()
+            || self.engine.trackers.load(Relaxed) > 0
+            || info.attachments().is_some();
+        is_watched.then(|| Watch::begin(self, info))
+    }
+}
+
+/// Runs a task on a thread that is not serving a pool.
+#[inline]
+pub(crate) fn run_unobserved(task: Task) {
+    match task.body {
+        Body::Plain(closure) => {
+            let contexts: Vec<Box<dyn TaskContext>> = enter_contexts(&task.info);
+            let mut contexts: Option<Vec<Box<dyn TaskContext>>> = Some(contexts);
+            let _exit = Defer(|| contexts.take().into_iter().for_each(exit_contexts));
+            closure.call();
+        }
+        Body::Shared(ticket) => run_ticket_unobserved(ticket),
+    }
+}
+
+fn run_ticket_unobserved(ticket: Ticket) {
+    let Some(mut claim) = ticket.claim() else {
+        return;
+    };
+    if has_expired(&claim.header().info) {
+        return claim.abandon(Fate::Expired);
+    }
+    let contexts: Vec<Box<dyn TaskContext>> = enter_contexts(&claim.header().info);
+    claim.run();
+    exit_contexts(contexts);
+    claim.finish();
+}
+
+/// The timer may be late, and a task must not start after its deadline.
+#[inline]
+fn has_expired(info: &TaskInfo) -> bool {
+    info.deadline().is_some_and(|at| at <= sync::now())
+}
+
+/// One run of a task that hooks, contexts or a tracker take part in.
+struct Watch {
+    info: TaskInfo,
+    contexts: Vec<Box<dyn TaskContext>>,
+    started: Option<Instant>,
+    /// What the slot showed before, when this run is inside another.
+    outer: Option<(TaskInfo, Instant, u64)>,
+}
+
+impl Watch {
+    #[inline(never)]
+    fn begin(worker: &Worker<'_>, info: &TaskInfo) -> Self {
+        let started: Option<Instant> = (worker.engine.trackers.load(Relaxed) > 0).then(sync::now);
+        let outer = started.and_then(|started| {
+            let shown = (info.clone(), started, worker.runs.get());
+            worker.slot.own.tracked.lock().replace(shown)
+        });
+        let contexts: Vec<Box<dyn TaskContext>> = enter_contexts(info);
+        worker.engine.hooks.each_here(|hooks| hooks.before(info));
+        Self {
+            info: info.clone(),
+            contexts,
+            started,
+            outer,
+        }
+    }
+
+    #[inline(never)]
+    fn end(self, worker: &Worker<'_>, panic: Option<&(dyn Any + Send)>) {
+        let timed: Option<Instant> = self.started.filter(|_| worker.engine.hooks.wants_times());
+        let submitted: Option<Instant> = self.info.details().and_then(|it| it.submitted);
+        let outcome: Outcome<'_> = Outcome {
+            panic,
+            queue_wait: timed.zip(submitted).map(|(start, submit)| start - submit),
+            run_time: timed.map(|start| sync::now() - start),
+        };
+        let hooks = &worker.engine.hooks;
+        hooks.each_here(|hooks| hooks.after(&self.info, &outcome));
+        exit_contexts(self.contexts);
+        if self.started.is_some() {
+            let shown = std::mem::replace(&mut *worker.slot.own.tracked.lock(), self.outer);
+            drop(shown);
+        }
+    }
+}
+
+#[inline]
+fn enter_contexts(info: &TaskInfo) -> Vec<Box<dyn TaskContext>> {
+    let Some(attachments) = info.attachments() else {
+        return Vec::new();
+    };
+    let contexts: Vec<Box<dyn TaskContext>> = std::mem::take(&mut attachments.lock().contexts);
+    for context in &contexts {
+        unwind::contain(|| context.enter());
+    }
+    contexts
+}
+
+#[inline]
+fn exit_contexts(contexts: Vec<Box<dyn TaskContext>>) {
+    for context in contexts.into_iter().rev() {
+        unwind::contain(|| context.exit());
+        unwind::contain(|| drop(context));
+    }
+}

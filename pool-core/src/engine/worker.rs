@@ -1,0 +1,250 @@
+//! A worker's loop: fetch a task, or search, sleep and at last retire.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::{Engine, Slot};
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use crate::sync::atomic::fence;
+use crate::wait::Spinner;
+use crate::{Settings, Task, TaskInfo, sync, unwind};
+
+/// The part of a worker that only its own thread sees.
+pub(crate) struct Worker<'a> {
+    pub(crate) engine: &'a Engine,
+    pub(super) slot: Arc<Slot>,
+    /// How many runs it has started.
+    pub(super) runs: Cell<u64>,
+    /// How many joined tasks are running inside one another.
+    pub(super) depth: Cell<usize>,
+    /// The task in progress, if it has no cell that names it.
+    pub(super) plain_task: Cell<Option<TaskInfo>>,
+    /// The task in progress holds a hand-off credit.
+    pub(super) holds_credit: Cell<bool>,
+    /// Which of the queue and the resumed work is looked at first. They take turns.
+    resumed_first: Cell<bool>,
+    spinner: Cell<Spinner>,
+}
+
+/// Why a worker would retire.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Leave {
+    /// There are more workers than the max size.
+    Surplus,
+    /// It has been idle for the keep-alive.
+    TimedOut,
+    /// The pool is shut down and has nothing for it.
+    Drained,
+}
+
+impl<'a> Worker<'a> {
+    pub(super) fn new(engine: &'a Engine, slot: Slot) -> Self {
+        Self {
+            engine,
+            slot: Arc::new(slot),
+            runs: Cell::new(0),
+            depth: Cell::new(0),
+            plain_task: Cell::new(None),
+            holds_credit: Cell::new(false),
+            resumed_first: Cell::new(false),
+            spinner: Cell::new(Spinner::NEW),
+        }
+    }
+
+    /// Runs tasks until the worker has retired.
+    #[inline(never)]
+    pub(super) fn work(&self, first: Option<Task>) {
+        if let Some(task) = first {
+            self.run_fetched(task);
+        }
+        // Only a queue that breaks its contract can panic here. The worker outlives that too.
+        while let Err(payload) = unwind::catch(|| self.run_until_retired()) {
+            unwind::dispose(payload);
+        }
+    }
+
+    /// Serves the queue on a submitter's thread, for as long as no worker does.
+    pub(super) fn stand_in(&self) {
+        while self.engine.alive.load(Relaxed) == 0
+            && let Some(task) = self.fetch()
+        {
+            self.offer_room();
+            self.run_fetched(task);
+        }
+    }
+
+    fn run_until_retired(&self) {
+        loop {
+            while !self.is_surplus()
+                && let Some(task) = self.fetch()
+            {
+                self.offer_room();
+                self.run_fetched(task);
+            }
+            let Some(task) = self.search() else { return };
+            self.offer_room();
+            self.run_fetched(task);
+        }
+    }
+
+    #[inline]
+    fn fetch(&self) -> Option<Task> {
+        let engine: &Engine = self.engine;
+        // A task that was handed over is as good as running, so it runs even after `shutdown_now`.
+        if let Some(task) = engine.handoff.as_ref().and_then(|it| it.tasks.pop()) {
+            return Some(task);
+        }
+        if engine.ctl.load().is_stopped() {
+            return None;
+        }
+        if engine.resumed.is_empty() {
+            return engine.queue.poll();
+        }
+        match self.resumed_first.replace(!self.resumed_first.get()) {
+            true => engine.resumed.pop().or_else(|| engine.queue.poll()),
+            false => engine.queue.poll().or_else(|| engine.resumed.pop()),
+        }
+    }
+
+    /// Whether `fetch` might find a task.
+    fn may_fetch(&self) -> bool {
+        match self.engine.ctl.load().is_stopped() {
+            true => (self.engine.handoff.as_ref()).is_some_and(|it| !it.tasks.is_empty()),
+            false => self.engine.has_work(),
+        }
+    }
+
+    /// Tells a blocked submitter of the slot that was just freed.
+    #[inline]
+    fn offer_room(&self) {
+        fence(SeqCst);
+        self.engine.room.notify_one();
+    }
+
+    #[inline]
+    fn is_surplus(&self) -> bool {
+        self.engine.alive.load(Relaxed) > self.engine.max.load(Relaxed)
+    }
+
+    /// Waits for a task as a searcher and a sleeper. `None` means that the worker has retired.
+    #[inline(never)]
+    fn search(&self) -> Option<Task> {
+        let engine: &Engine = self.engine;
+        engine.idle.start_searching();
+        let _stop = unwind::Defer(|| engine.idle.stop_searching(|| self.may_fetch()));
+        let mut idle_since: Option<Instant> = None;
+        loop {
+            if self.is_surplus() && self.retire(Leave::Surplus) {
+                return None;
+            }
+            // Read before looking: once sealed, an empty queue stays empty.
+            let is_sealed: bool = engine.is_sealed();
+            if self.may_fetch() {
+                match self.fetch() {
+                    Some(task) => return Some(task),
+                    None => sync::yield_now(),
+                }
+            } else if is_sealed {
+                if self.retire(Leave::Drained) {
+                    return None;
+                }
+            } else if idle_since.is_some() || !self.spin() {
+                let since: Instant = *idle_since.get_or_insert_with(sync::now);
+                match self.sleep(since) {
+                    Some(why) if self.retire(why) => return None,
+                    // What kept it, such as a task on its way, is in another thread's hands.
+                    Some(_) => sync::yield_now(),
+                    None => {}
+                }
+            }
+        }
+    }
+
+    /// Says whether work turned up.
+    fn spin(&self) -> bool {
+        if self.engine.idle.is_crowded() {
+            return false;
+        }
+        let mut spinner: Spinner = self.spinner.get();
+        let found: bool = spinner.spin(|| self.may_fetch());
+        self.spinner.set(spinner);
+        found
+    }
+
+    /// Sleeps until there is reason to search again, or to leave.
+    fn sleep(&self, idle_since: Instant) -> Option<Leave> {
+        let engine: &Engine = self.engine;
+        // Wakers are user code, so they run while someone else can still be woken for new work.
+        if engine.room.is_occupied() && engine.handoff.is_none() {
+            // The queue is empty. A waiter that was told of room and never came must not keep it.
+            engine.idle.stop_searching(|| self.may_fetch());
+            engine.room.notify_all();
+            engine.idle.start_searching();
+        }
+        let sleeping: usize = engine.idle.lie_down(&self.slot);
+        let _get_up = unwind::Defer(|| {
+            if self.slot.is_asleep.load(Acquire) {
+                engine.idle.get_up(&self.slot);
+            }
+        });
+        if self.may_fetch() {
+            return None;
+        }
+        if sleeping >= engine.ctl.load().count() {
+            engine.progress.notify_all();
+        }
+        while self.slot.is_asleep.load(Acquire) && !engine.is_sealed() {
+            if self.is_surplus() {
+                return Some(Leave::Surplus);
+            }
+            let settings: Settings = engine.settings();
+            let deadline: Option<Instant> = (engine.alive.load(Relaxed) > settings.floor())
+                .then(|| idle_since.checked_add(settings.keep_alive))
+                .flatten();
+            if deadline.is_some_and(|deadline| deadline <= sync::now()) {
+                return Some(Leave::TimedOut);
+            }
+            sync::park_until(deadline);
+        }
+        None
+    }
+
+    /// Leaves the counts, unless the pool needs this worker after all.
+    fn retire(&self, why: Leave) -> bool {
+        let engine: &Engine = self.engine;
+        let _roster = engine.roster.lock();
+        let alive: usize = engine.alive.load(Relaxed);
+        let floor: usize = match why {
+            Leave::Surplus => engine.max.load(Relaxed),
+            Leave::TimedOut => engine.settings().floor(),
+            Leave::Drained => 0,
+        };
+        if alive <= floor {
+            return false;
+        }
+        let handoff = engine.handoff.as_ref();
+        handoff.inspect(|it| it.set_retiring(true));
+        let _done = unwind::Defer(|| _ = handoff.inspect(|it| it.set_retiring(false)));
+        if let Some(handoff) = handoff
+            && !handoff.try_take()
+        {
+            // A task counts on this worker, unless it is one of a backlog.
+            if why == Leave::TimedOut || (why == Leave::Surplus && engine.queue.is_empty()) {
+                return false;
+            }
+            handoff.borrow();
+        }
+        // Either this sees a task that has just been queued, or its submitter's second check sees
+        // that the worker has gone.
+        engine.alive.store(alive - 1, Relaxed);
+        fence(SeqCst);
+        if why != Leave::Surplus && self.may_fetch() {
+            engine.alive.store(alive, Relaxed);
+            handoff.inspect(|it| it.give());
+            return false;
+        }
+        engine.ctl.release();
+        true
+    }
+}

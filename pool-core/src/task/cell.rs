@@ -1,0 +1,414 @@
+//! The one allocation that a task with a handle shares with that handle.
+//!
+//! # Who may touch what
+//!
+//! The header is shared, and lives while any [`CellRef`] does. The stage holds the closure and
+//! later the outcome, and has at most one owner:
+//!
+//! 1. No one, until a thread wins the `CLAIMED` flag. That thread gets the only [`Claim`].
+//! 2. The `Claim`, until it sets `STORED` or `FINISHED`. It sets `STORED` only while the handle
+//!    exists and the task is unsettled; otherwise it empties the stage first.
+//! 3. The [`Receiver`], of which there is one, once it has seen `STORED`.
+//!
+//! So the stage is empty by the time the last reference goes, and a plug-in that keeps a
+//! [`Ticket`] keeps only a header alive.
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::mem::{self, ManuallyDrop};
+use std::ops::Deref;
+use std::ptr::NonNull;
+use std::task::Waker;
+
+use super::TaskInfo;
+use super::info::Attachments;
+use super::state::{Fate, Snapshot, State};
+use crate::sync::atomic::AtomicU64;
+use crate::sync::{Mutex, UnsafeCell};
+use crate::unwind::{self, Payload};
+
+/// Makes a cell, and returns its two ends.
+#[inline]
+pub(super) fn new<F, T>(code: F, info: TaskInfo) -> (Ticket, Receiver<T>)
+where
+    F: FnOnce() -> T + Send + 'static,
+    T: Send + 'static,
+{
+    let cell: Box<Cell<F, T>> = Box::new(Cell {
+        header: Header {
+            state: State::new(),
+            vtable: &Cell::<F, T>::VTABLE,
+            waker: Mutex::new(None),
+            position: AtomicU64::new(0),
+            info,
+        },
+        stage: UnsafeCell::new(Stage::Waiting(code)),
+    });
+    let header: NonNull<Header> = NonNull::from(Box::leak(cell)).cast();
+    let receiver: Receiver<T> = Receiver {
+        cell: CellRef(header),
+        _outcome: PhantomData,
+    };
+    (Ticket(ManuallyDrop::new(CellRef(header))), receiver)
+}
+
+/// The part of a cell that does not depend on the closure's type.
+pub(crate) struct Header {
+    state: State,
+    vtable: &'static VTable,
+    waker: Mutex<Option<Waker>>,
+    /// Where the queue put the task. Only the queue gives it a meaning.
+    pub(super) position: AtomicU64,
+    pub(crate) info: TaskInfo,
+}
+
+/// A counted reference to a cell.
+pub(crate) struct CellRef(NonNull<Header>);
+
+/// The end that is queued. Dropping it unused settles the task as discarded.
+pub(crate) struct Ticket(ManuallyDrop<CellRef>);
+
+/// The sole right to run or drop the closure. Its owner must end it with `finish` or `abandon`.
+#[must_use]
+pub(crate) struct Claim {
+    cell: CellRef,
+    owns_stage: bool,
+}
+
+/// The end that gets the outcome.
+pub(super) struct Receiver<T> {
+    cell: CellRef,
+    _outcome: PhantomData<fn() -> T>,
+}
+
+#[repr(C)]
+struct Cell<F, T> {
+    header: Header,
+    stage: UnsafeCell<Stage<F, T>>,
+}
+
+enum Stage<F, T> {
+    Waiting(F),
+    Returned(T),
+    Panicked(Payload),
+    Empty,
+}
+
+/// Each function needs a live cell of the type it was made for; all but `free`, its stage too.
+struct VTable {
+    /// Runs the closure. Returns the payload of its panic, which stays in the stage.
+    run: unsafe fn(NonNull<Header>) -> Option<NonNull<dyn Any + Send>>,
+    clear: unsafe fn(NonNull<Header>),
+    /// Moves the outcome to an `Option<Result<T, Payload>>`.
+    take: unsafe fn(NonNull<Header>, *mut ()),
+    free: unsafe fn(NonNull<Header>),
+}
+
+// SAFETY: the header is `Sync`, and `new` demands that what the stage holds is `Send`.
+unsafe impl Send for CellRef {}
+// SAFETY: a shared reference reaches the stage only by winning a claim, as any thread may.
+unsafe impl Sync for CellRef {}
+
+impl Header {
+    #[inline]
+    pub(crate) fn state(&self) -> Snapshot {
+        self.state.load()
+    }
+
+    /// Tells this task from every other that is alive.
+    pub(crate) fn id(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    /// Raises the cancel signal and leaves the outcome open.
+    pub(crate) fn signal(&self) {
+        self.state.signal();
+        crate::cancel::wake_sleeper(self.id());
+    }
+
+    /// Has `waker` woken when the task settles and when it finishes. Returns the state after.
+    pub(crate) fn register(&self, waker: &Waker) -> Snapshot {
+        // Cloning and dropping a waker are user code, so both happen outside the lock.
+        let waker: Waker = waker.clone();
+        let previous: Option<Waker> = self.waker.lock().replace(waker);
+        drop(previous);
+        self.state.mark_awaited()
+    }
+
+    #[cold]
+    fn wake(&self) {
+        let waker: Option<Waker> = self.waker.lock().take();
+        if let Some(waker) = waker {
+            unwind::contain(|| waker.wake());
+        }
+    }
+}
+
+impl CellRef {
+    #[inline]
+    pub(crate) fn claim(&self) -> Option<Claim> {
+        self.state.claim().then(|| Claim::won(self.clone()))
+    }
+
+    /// Settles the task as cancelled unless its outcome is decided, and says whether it did.
+    /// If the task had not started, `unqueue` is called and the closure is dropped.
+    pub(crate) fn cancel(&self, unqueue: impl FnOnce()) -> bool {
+        let Some(before) = self.state.cancel(Fate::Cancelled) else {
+            return false;
+        };
+        if before.is_claimed() {
+            crate::cancel::wake_sleeper(self.id());
+            self.wake();
+        } else {
+            unwind::contain(unqueue);
+            Claim::won(self.clone()).abandon(Fate::Cancelled);
+        }
+        true
+    }
+}
+
+impl Deref for CellRef {
+    type Target = Header;
+
+    #[inline]
+    fn deref(&self) -> &Header {
+        // SAFETY: the reference that `self` counts keeps the cell alive.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl Clone for CellRef {
+    fn clone(&self) -> Self {
+        self.state.add_reference();
+        Self(self.0)
+    }
+}
+
+impl Drop for CellRef {
+    #[inline]
+    fn drop(&mut self) {
+        if self.state.drop_reference() {
+            // SAFETY: that was the last reference.
+            unsafe { (self.vtable.free)(self.0) }
+        }
+    }
+}
+
+impl Ticket {
+    #[inline]
+    pub(crate) fn cell(&self) -> &CellRef {
+        &self.0
+    }
+
+    /// Fails if the task was cancelled, or was run by a worker that joined it.
+    #[inline]
+    pub(crate) fn claim(self) -> Option<Claim> {
+        // SAFETY: `self` is never dropped or used again.
+        unsafe { ManuallyDrop::new(self).redeem() }
+    }
+
+    /// # Safety
+    ///
+    /// The ticket must not be used afterwards.
+    #[inline]
+    unsafe fn redeem(&mut self) -> Option<Claim> {
+        // SAFETY: by the caller's promise this is the only time the reference is taken.
+        let cell: CellRef = unsafe { ManuallyDrop::take(&mut self.0) };
+        cell.state.claim().then(|| Claim::won(cell))
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        // SAFETY: the ticket is being dropped.
+        if let Some(claim) = unsafe { self.redeem() } {
+            claim.abandon(Fate::Discarded);
+        }
+    }
+}
+
+impl Claim {
+    #[inline]
+    fn won(cell: CellRef) -> Self {
+        Self {
+            cell,
+            owns_stage: true,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn header(&self) -> &Header {
+        &self.cell
+    }
+
+    /// Runs the closure, with this task's cancel signal as the thread's. Returns its panic.
+    #[inline]
+    pub(crate) fn run(&mut self) -> Option<&(dyn Any + Send)> {
+        assert!(self.owns_stage);
+        let cell: &CellRef = &self.cell;
+        // SAFETY: the claim owns the stage, and no one can empty it while `self` is borrowed.
+        crate::context::enter(crate::context::Role::Task(cell), || unsafe {
+            (cell.vtable.run)(cell.0).map(|payload| payload.as_ref())
+        })
+    }
+
+    /// Passes the outcome on or drops it, so that `finish` runs no destructor of the task's.
+    pub(crate) fn deliver(&mut self) {
+        if self.owns_stage && !self.cell.state.store() {
+            self.clear();
+        }
+        self.owns_stage = false;
+    }
+
+    /// Settles the handle with the outcome of `run`.
+    #[inline]
+    pub(crate) fn finish(self) {
+        self.detach();
+        let cell: ManuallyDrop<CellRef> = match self.owns_stage {
+            true => ManuallyDrop::new(self.cell),
+            false => return self.end(Fate::Ran),
+        };
+        // Read first: the step may give up the reference.
+        let vtable: &'static VTable = cell.vtable;
+        match cell.state.store_and_finish() {
+            Some(before) => Self::after_finish(cell, vtable, before),
+            None => Self::won(ManuallyDrop::into_inner(cell)).end(Fate::Ran),
+        }
+    }
+
+    /// Drops the closure unrun and settles the handle.
+    pub(crate) fn abandon(self, fate: Fate) {
+        self.detach();
+        self.end(fate);
+    }
+
+    fn end(mut self, fate: Fate) {
+        self.clear();
+        let cell: ManuallyDrop<CellRef> = ManuallyDrop::new(self.cell);
+        let vtable: &'static VTable = cell.vtable;
+        let before: Snapshot = cell.state.finish(fate);
+        Self::after_finish(cell, vtable, before);
+    }
+
+    #[inline]
+    fn after_finish(cell: ManuallyDrop<CellRef>, vtable: &VTable, before: Snapshot) {
+        if before.is_awaited() {
+            ManuallyDrop::into_inner(cell).wake();
+        } else if before.is_unique() {
+            // SAFETY: finishing gave up the last reference.
+            unsafe { (vtable.free)(cell.0) }
+        }
+    }
+
+    fn clear(&mut self) {
+        if mem::take(&mut self.owns_stage) {
+            // SAFETY: the claim owned the stage until now, and has not yet passed it on.
+            unwind::contain(|| unsafe { (self.cell.vtable.clear)(self.cell.0) });
+        }
+    }
+
+    #[inline]
+    fn detach(&self) {
+        if let Some(attachments) = self.cell.info.attachments() {
+            let taken: Attachments = mem::take(&mut *attachments.lock());
+            drop(taken);
+        }
+    }
+}
+
+impl<T> Receiver<T> {
+    #[inline]
+    pub(super) fn cell(&self) -> &CellRef {
+        &self.cell
+    }
+
+    /// The outcome, if it has been stored and not yet taken.
+    #[inline]
+    pub(super) fn take(&mut self) -> Option<Result<T, Payload>> {
+        let mut outcome: Option<Result<T, Payload>> = None;
+        if self.cell.state().is_stored() {
+            // SAFETY: the stage is the receiver's, and `new` made the cell for this `T`.
+            unsafe { (self.cell.vtable.take)(self.cell.0, (&raw mut outcome).cast()) };
+        }
+        outcome
+    }
+}
+
+impl<T> Drop for Receiver<T> {
+    #[inline]
+    fn drop(&mut self) {
+        let mut state: Snapshot = self.cell.state();
+        if !state.is_finished() {
+            state = self.cell.state.drop_handle();
+        }
+        if state.is_stored() {
+            drop(self.take());
+        }
+        if state.is_awaited() {
+            let waker: Option<Waker> = self.cell.waker.lock().take();
+            drop(waker);
+        }
+    }
+}
+
+impl<F: FnOnce() -> T, T> Cell<F, T> {
+    const VTABLE: VTable = VTable {
+        run: Self::run,
+        // SAFETY: the caller owns the stage.
+        clear: |header| drop(unsafe { Self::replace(header, Stage::Empty) }),
+        take: Self::take,
+        // SAFETY: the cell came from a `Box`, and the caller had the last reference.
+        free: |header| drop(unsafe { Box::from_raw(header.cast::<Self>().as_ptr()) }),
+    };
+
+    unsafe fn run(header: NonNull<Header>) -> Option<NonNull<dyn Any + Send>> {
+        // SAFETY: the caller owns the stage, here and below.
+        let Stage::Waiting(code) = (unsafe { Self::replace(header, Stage::Empty) }) else {
+            unreachable!("a claim is run once")
+        };
+        let outcome: Stage<F, T> =
+            unwind::catch(code).map_or_else(Stage::Panicked, Stage::Returned);
+        // SAFETY: as above.
+        unsafe {
+            Self::with_stage(header, |stage| {
+                // The stage is empty, so there is nothing to drop.
+                mem::forget(mem::replace(stage, outcome));
+                match stage {
+                    Stage::Panicked(payload) => Some(NonNull::from(&**payload)),
+                    _ => None,
+                }
+            })
+        }
+    }
+
+    unsafe fn take(header: NonNull<Header>, into: *mut ()) {
+        // SAFETY: the caller owns the stage.
+        let outcome: Result<T, Payload> = match unsafe { Self::replace(header, Stage::Empty) } {
+            Stage::Returned(value) => Ok(value),
+            Stage::Panicked(payload) => Err(payload),
+            Stage::Waiting(_) | Stage::Empty => return,
+        };
+        // SAFETY: the caller passes a place of this type.
+        unsafe {
+            into.cast::<Option<Result<T, Payload>>>()
+                .write(Some(outcome))
+        }
+    }
+
+    unsafe fn replace(header: NonNull<Header>, next: Stage<F, T>) -> Stage<F, T> {
+        // SAFETY: the caller owns the stage.
+        unsafe { Self::with_stage(header, |stage| mem::replace(stage, next)) }
+    }
+
+    unsafe fn with_stage<R>(
+        header: NonNull<Header>,
+        access: impl FnOnce(&mut Stage<F, T>) -> R,
+    ) -> R {
+        // SAFETY: the header is the first field of a live cell of this type, and the caller owns
+        // its stage.
+        unsafe {
+            let cell: &Self = header.cast::<Self>().as_ref();
+            cell.stage.with_mut(|stage| access(&mut *stage))
+        }
+    }
+}

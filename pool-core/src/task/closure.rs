@@ -1,0 +1,82 @@
+//! A type-erased `FnOnce` that needs no allocation when it is small.
+
+use std::marker::PhantomData;
+use std::mem::{ManuallyDrop, MaybeUninit};
+
+/// Room for 24 bytes of captures on every platform.
+type Storage = MaybeUninit<[u64; 3]>;
+
+/// Owns one closure, which may borrow for `'a`.
+///
+/// Invariant: `storage` holds an initialised value of the type that `vtable` was made for.
+pub(crate) struct Closure<'a> {
+    vtable: &'static VTable,
+    storage: Storage,
+    _captures: PhantomData<Box<dyn FnOnce() + Send + 'a>>,
+}
+
+struct VTable {
+    call: unsafe fn(*mut Storage),
+    drop: unsafe fn(*mut Storage),
+    is_carrier: bool,
+}
+
+// SAFETY: a shared reference gives no access to the captures.
+unsafe impl Sync for Closure<'_> {}
+
+impl<'a> Closure<'a> {
+    /// `CARRIER` marks the pool's own plumbing: see [`crate::ext::carrier`].
+    #[inline]
+    pub(crate) fn new<const CARRIER: bool, F: FnOnce() + Send + 'a>(code: F) -> Self {
+        if fits::<F>() {
+            Self::inline::<CARRIER, F>(code)
+        } else {
+            Self::inline::<CARRIER, Box<F>>(Box::new(code))
+        }
+    }
+
+    #[inline]
+    pub(crate) fn call(self) {
+        let mut this: ManuallyDrop<Self> = ManuallyDrop::new(self);
+        // SAFETY: by the invariant the types match, and `this` is not dropped or used again.
+        unsafe { (this.vtable.call)(&raw mut this.storage) }
+    }
+
+    #[inline]
+    pub(crate) fn is_carrier(&self) -> bool {
+        self.vtable.is_carrier
+    }
+
+    #[inline]
+    fn inline<const CARRIER: bool, F: FnOnce() + Send + 'a>(code: F) -> Self {
+        assert!(fits::<F>());
+        let mut storage: Storage = MaybeUninit::uninit();
+        // SAFETY: the size and the alignment were just checked.
+        unsafe { storage.as_mut_ptr().cast::<F>().write(code) };
+        let vtable: &'static VTable = &const {
+            VTable {
+                // SAFETY: the caller passes storage that holds an `F`, and gives it up.
+                call: |storage| unsafe { storage.cast::<F>().read()() },
+                // SAFETY: as for `call`.
+                drop: |storage| unsafe { storage.cast::<F>().drop_in_place() },
+                is_carrier: CARRIER,
+            }
+        };
+        Self {
+            vtable,
+            storage,
+            _captures: PhantomData,
+        }
+    }
+}
+
+impl Drop for Closure<'_> {
+    fn drop(&mut self) {
+        // SAFETY: by the invariant the types match, and `call` never lets this run.
+        unsafe { (self.vtable.drop)(&raw mut self.storage) }
+    }
+}
+
+const fn fits<F>() -> bool {
+    size_of::<F>() <= size_of::<Storage>() && align_of::<F>() <= align_of::<Storage>()
+}

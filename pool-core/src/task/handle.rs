@@ -1,0 +1,216 @@
+//! The submitter's end of a task.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use super::cell::{CellRef, Header, Receiver};
+use super::join::{self, Goal};
+use super::state::Fate;
+use super::{TaskInfo, TaskKey};
+use crate::engine::Engine;
+use crate::ext::Backlog;
+use crate::wait::Interruption;
+use crate::{JoinError, Panic, sync};
+
+/// The result of a submitted task: join it, await it on any runtime, or cancel it.
+///
+/// Dropping the handle does not stop the task. A handle never hangs on a task that will not run:
+/// whoever drops the task settles the handle with the reason.
+pub struct TaskHandle<T> {
+    receiver: Receiver<T>,
+    home: Home,
+}
+
+/// Cancels a task from elsewhere while its [`TaskHandle`] is being joined or awaited.
+#[derive(Clone)]
+pub struct Canceller {
+    cell: CellRef,
+    home: Home,
+}
+
+/// Where a task waits for its turn.
+#[derive(Clone)]
+pub(crate) enum Home {
+    Nowhere,
+    Pool(Arc<Engine>),
+    Backlog(Arc<dyn Backlog>),
+}
+
+impl<T> TaskHandle<T> {
+    /// Waits for the task, and returns its result.
+    ///
+    /// A worker that joins a task still queued in its own pool runs that task itself, and no
+    /// other, so tasks can wait for their children on a pool of any size.
+    ///
+    /// # Errors
+    ///
+    /// [`JoinError`] says why there is no value. It is [`Deadlock`](JoinError::Deadlock) where
+    /// the wait could never end.
+    #[inline]
+    pub fn join(mut self) -> Result<T, JoinError> {
+        if !self.is_done() {
+            self.wait(Goal::Settled)?;
+        }
+        self.outcome()
+    }
+
+    /// Waits at most `limit` for the task. It never runs the task on this thread.
+    ///
+    /// # Errors
+    ///
+    /// Gives the handle back if the time runs out. The task is left alone.
+    pub fn join_timeout(mut self, limit: Duration) -> Result<Result<T, JoinError>, Self> {
+        let Some(deadline) = sync::deadline_after(limit) else {
+            return Ok(self.join());
+        };
+        match join::wait(self.cell(), &self.home, Goal::Settled, Some(deadline)) {
+            Ok(()) => Ok(self.outcome()),
+            Err(_) => Err(self),
+        }
+    }
+
+    /// Whether `join` would return at once.
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        self.cell().state().is_settled()
+    }
+
+    /// Cancels the task, unless it is already done, and says whether it did.
+    ///
+    /// A queued task is dropped now, and gives up its slot if the queue can remove. A running task
+    /// gets the [cancel signal](crate::cancel), and what it returns is dropped. Either way the
+    /// handle is done at once; [`wait_for_exit`](Self::wait_for_exit) waits for the body.
+    pub fn cancel(&self) -> bool {
+        self.home.cancel(self.cell())
+    }
+
+    /// Something that can cancel this task without the handle.
+    pub fn canceller(&self) -> Canceller {
+        Canceller {
+            cell: self.cell().clone(),
+            home: self.home.clone(),
+        }
+    }
+
+    /// Waits until the task's closure has ended and been dropped, even if it was cancelled.
+    ///
+    /// # Errors
+    ///
+    /// [`JoinError::Deadlock`], as for [`join`](Self::join).
+    pub fn wait_for_exit(&mut self) -> Result<(), JoinError> {
+        self.wait(Goal::Finished)
+    }
+
+    /// The task's name, priority, deadline and submit site.
+    pub fn info(&self) -> &TaskInfo {
+        &self.cell().info
+    }
+
+    #[inline]
+    pub(super) fn new(receiver: Receiver<T>, home: Home) -> Self {
+        Self { receiver, home }
+    }
+
+    #[inline]
+    pub(crate) fn cell(&self) -> &CellRef {
+        self.receiver.cell()
+    }
+
+    fn wait(&self, goal: Goal) -> Result<(), JoinError> {
+        join::wait(self.cell(), &self.home, goal, None).map_err(|why| match why {
+            Interruption::Deadlock(deadlock) => JoinError::Deadlock(deadlock),
+            Interruption::TimedOut => unreachable!("the wait has no time limit"),
+        })
+    }
+
+    #[inline]
+    fn outcome(&mut self) -> Result<T, JoinError> {
+        match self.receiver.take() {
+            Some(Ok(value)) => Ok(value),
+            Some(Err(payload)) => Err(JoinError::Panicked(Panic::new(payload))),
+            None => Err(failure(self.cell())),
+        }
+    }
+}
+
+#[cold]
+fn failure(cell: &Header) -> JoinError {
+    match cell.state().fate() {
+        Some(Fate::Cancelled) => JoinError::Cancelled,
+        Some(Fate::Discarded) => JoinError::Discarded,
+        Some(Fate::ShutDown) => JoinError::ShutDown,
+        Some(Fate::Expired) => JoinError::Expired,
+        Some(Fate::Ran) | None => panic!("a TaskHandle was used after it gave its result"),
+    }
+}
+
+impl<T> Future for TaskHandle<T> {
+    type Output = Result<T, JoinError>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        if self.is_done() || self.cell().register(cx.waker()).is_settled() {
+            Poll::Ready(self.outcome())
+        } else {
+            Poll::Pending
+        }
+    }
+}
+
+impl Canceller {
+    /// As [`TaskHandle::cancel`].
+    pub fn cancel(&self) -> bool {
+        self.home.cancel(&self.cell)
+    }
+
+    /// The deadline has come: a queued task never runs, and a running one gets the signal.
+    pub(super) fn expire(&self) {
+        match self.cell.claim() {
+            Some(claim) => {
+                crate::unwind::contain(|| self.home.remove(&self.cell));
+                claim.abandon(Fate::Expired);
+            }
+            None => self.cell.signal(),
+        }
+    }
+}
+
+impl Home {
+    pub(crate) fn engine(&self) -> Option<&Engine> {
+        match self {
+            Self::Nowhere => None,
+            Self::Pool(engine) => Some(engine),
+            Self::Backlog(backlog) => Some(&backlog.pool().engine),
+        }
+    }
+
+    /// Frees the slot of a task whose closure has been claimed.
+    pub(super) fn remove(&self, cell: &Header) {
+        match self {
+            Self::Nowhere => {}
+            Self::Pool(engine) => engine.remove(TaskKey(cell)),
+            Self::Backlog(backlog) => drop(backlog.remove(TaskKey(cell))),
+        }
+    }
+
+    fn cancel(&self, cell: &CellRef) -> bool {
+        cell.cancel(|| self.remove(cell))
+    }
+}
+
+impl<T> fmt::Debug for TaskHandle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TaskHandle")
+            .field("info", self.info())
+            .field("is_done", &self.is_done())
+            .finish()
+    }
+}
+
+impl fmt::Debug for Canceller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Canceller").field(&self.cell.info).finish()
+    }
+}

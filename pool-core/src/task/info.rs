@@ -1,0 +1,150 @@
+//! What is known about a task, in one word.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::panic::Location;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::TaskContext;
+use crate::engine::Alarm;
+use crate::sync::Mutex;
+
+type Site = &'static Location<'static>;
+
+/// A task's name, priority, deadline and submit site. Cheap to clone.
+///
+/// It displays as `"name" (submitted at src/main.rs:7:10)`, with the name quoted and escaped.
+// Invariant: the pointer is a `Site`, or, with `DETAILED` set, owns one count of an `Arc<Details>`.
+pub struct TaskInfo(NonNull<u8>);
+
+/// The part that only tasks with options, and tasks of observed pools, pay for.
+pub(crate) struct Details {
+    pub(crate) site: Site,
+    pub(crate) name: Option<Cow<'static, str>>,
+    pub(crate) priority: i32,
+    pub(crate) deadline: Option<Instant>,
+    pub(crate) submitted: Option<Instant>,
+    pub(crate) attachments: Option<Box<Mutex<Attachments>>>,
+}
+
+/// What is let go when the task ends, although its handle may keep the details for longer.
+#[derive(Default)]
+pub(crate) struct Attachments {
+    pub(crate) contexts: Vec<Box<dyn TaskContext>>,
+    pub(crate) alarm: Option<Alarm>,
+}
+
+const DETAILED: usize = 1;
+const _: () = assert!(align_of::<Location<'_>>() > DETAILED && align_of::<Details>() > DETAILED);
+
+// SAFETY: it stands for a `Site` or an `Arc<Details>`, and both are `Send` and `Sync`.
+unsafe impl Send for TaskInfo where Arc<Details>: Send {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for TaskInfo where Arc<Details>: Sync {}
+
+impl TaskInfo {
+    /// The name given by [`TaskBuilder::name`](crate::TaskBuilder::name).
+    pub fn name(&self) -> Option<&str> {
+        self.details()?.name.as_deref()
+    }
+
+    /// The priority, 0 unless set. Higher is more urgent.
+    #[inline]
+    pub fn priority(&self) -> i32 {
+        self.details().map_or(0, |details| details.priority)
+    }
+
+    /// The deadline, if the task has one.
+    #[inline]
+    pub fn deadline(&self) -> Option<Instant> {
+        self.details()?.deadline
+    }
+
+    /// The place in the source that submitted the task.
+    pub fn site(&self) -> &'static Location<'static> {
+        match self.details() {
+            Some(details) => details.site,
+            // SAFETY: without the tag, the pointer is a `Site`.
+            None => unsafe { self.0.cast().as_ref() },
+        }
+    }
+
+    #[inline]
+    pub(crate) fn at(site: Site) -> Self {
+        Self(NonNull::from(site).cast())
+    }
+
+    pub(crate) fn detailed(details: Details) -> Self {
+        let pointer: *mut u8 = Arc::into_raw(Arc::new(details)).cast_mut().cast();
+        Self(NonNull::new(pointer.map_addr(|address| address | DETAILED)).expect("it is tagged"))
+    }
+
+    #[inline]
+    pub(crate) fn details(&self) -> Option<&Details> {
+        // SAFETY: `self` keeps the `Arc` alive.
+        self.arc().map(|details| unsafe { &*details })
+    }
+
+    #[inline]
+    pub(crate) fn attachments(&self) -> Option<&Mutex<Attachments>> {
+        self.details()?.attachments.as_deref()
+    }
+
+    #[inline]
+    fn arc(&self) -> Option<*const Details> {
+        let pointer: *const u8 = self.0.as_ptr();
+        (pointer.addr() & DETAILED != 0).then(|| pointer.map_addr(|at| at & !DETAILED).cast())
+    }
+}
+
+impl Clone for TaskInfo {
+    #[inline]
+    fn clone(&self) -> Self {
+        if let Some(details) = self.arc() {
+            // SAFETY: the pointer came from `Arc::into_raw`, and `self` keeps the `Arc` alive.
+            unsafe { Arc::increment_strong_count(details) };
+        }
+        Self(self.0)
+    }
+}
+
+impl Drop for TaskInfo {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(details) = self.arc() {
+            // SAFETY: this gives up the count that `self` owns.
+            unsafe { Arc::decrement_strong_count(details) };
+        }
+    }
+}
+
+impl Drop for Attachments {
+    fn drop(&mut self) {
+        // Contexts are user code, and the last `TaskInfo` is dropped in many places.
+        for context in self.contexts.drain(..) {
+            crate::unwind::contain(|| drop(context));
+        }
+    }
+}
+
+impl fmt::Display for TaskInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name() {
+            Some(name) => write!(f, "{name:?} (submitted at {})", self.site()),
+            None => write!(f, "a task (submitted at {})", self.site()),
+        }
+    }
+}
+
+impl fmt::Debug for TaskInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TaskInfo")
+            .field("name", &self.name())
+            .field("priority", &self.priority())
+            .field("deadline", &self.deadline())
+            .field("site", &format_args!("{}", self.site()))
+            .finish()
+    }
+}
