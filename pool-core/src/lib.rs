@@ -32,6 +32,8 @@ mod settings;
 mod stats;
 mod sync;
 mod task;
+#[cfg(feature = "testing")]
+pub mod testing;
 mod unwind;
 mod wait;
 

@@ -1,0 +1,1 @@
+//! Checks a queue or a policy against its contract.
