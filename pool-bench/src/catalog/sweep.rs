@@ -1,0 +1,116 @@
+//! Inputs that the pool was not tuned on, one axis at a time.
+
+use pool_executors::{BACKLOG, MAX_THREADS};
+
+use super::{RUST_PEERS, Row};
+use crate::job::{Body, Job, Shape, Via, Work};
+use crate::protocol::{Stage, Suite, Target};
+
+/// No peer may win a case.
+const LEVEL: Target = Target::Times(1.0);
+
+pub(super) fn rows(base: Job) -> Vec<Row> {
+    let base: Job = Job {
+        tasks: 100_000,
+        ..base
+    };
+    [ways(base), sizes(base), conditions(base), tails(base)]
+        .concat()
+        .into_iter()
+        .map(|row| Row {
+            suite: Suite::Sweep,
+            ..row
+        })
+        .collect()
+}
+
+fn case(name: &str, work: &str, job: Job) -> Row {
+    Row::new(name, job).time(work, LEVEL)
+}
+
+#[rustfmt::skip] // A table reads best with one job on a line.
+fn ways(base: Job) -> Vec<Row> {
+    let waits: Job = Job { shape: Shape::Waits, slots: BACKLOG, ..base };
+    let full: Job = Job { work: Work::Overflow, shape: Shape::Sheds, slots: 1024, ..base };
+    [
+        ("call-handle", "burst through a `PoolHandle`", Via::Handle, base),
+        ("call-dyn", "burst through `dyn Executor`", Via::Dyn, base),
+        ("call-try", "burst of `try_execute`", Via::TryExecute, base),
+        ("call-submit", "burst of `submit`, each handle dropped; peers make no handle", Via::Submit, base),
+        ("call-named", "burst of named tasks; peers have no names", Via::Named, base),
+        ("call-deadline", "burst of tasks with a deadline; peers have no deadlines", Via::Deadline, base),
+        ("queue-array", "back-pressure on an `ArrayQueue`", Via::Array, waits),
+        ("queue-priority", "burst on a `PriorityQueue`; peers have no priorities", Via::Priority, base),
+        ("queue-synchronous", "back-pressure with no queue", Via::Synchronous, Job { slots: 0, tasks: 3000, ..waits }),
+        ("policy-block", "back-pressure with 1,024 slots", Via::Block, Job { slots: 1024, ..waits }),
+        ("policy-abort", "a submit to a full pool", Via::Abort, full),
+        ("policy-discard", "a submit to a full pool", Via::Discard, full),
+        ("policy-evict", "`DiscardOldest` on a full pool; peers drop the newest", Via::DiscardOldest, full),
+        ("preset-single", "back-pressure on `single()`", Via::Single, Job { workers: 1, ..waits }),
+        ("preset-cpu-bound", "back-pressure on `cpu_bound()`", Via::CpuBound, waits),
+        ("preset-io-bound", "back-pressure on `io_bound(9.0)`", Via::IoBound, Job { workers: (10 * base.workers).min(MAX_THREADS), ..waits }),
+        ("preset-cached", "burst on `cached()`", Via::Usual, Job { shape: Shape::Cached, tasks: 20_000, ..base }),
+        ("preset-unbounded-cached", "burst on `unbounded::cached()`", Via::UnboundedCached, Job { shape: Shape::Cached, tasks: 20_000, ..base }),
+    ]
+    .map(|(name, work, via, job)| case(name, work, Job { via, ..job }))
+    .into()
+}
+
+#[rustfmt::skip]
+fn sizes(base: Job) -> Vec<Row> {
+    let mut rows: Vec<Row> = Vec::new();
+    for capture in [0, 24, 32, 64, 256, 1024] {
+        // A Java lambda holds anything large by reference, so Java has no such case.
+        rows.push(case(&format!("capture-{capture}"), "burst, by bytes captured", Job { capture, ..base }).against(&RUST_PEERS));
+    }
+    for workers in [1, 4, 16, 256] {
+        rows.push(case(&format!("workers-{workers}"), "burst, by workers", Job { workers, ..base }));
+    }
+    for submitters in [2, 16, 64] {
+        rows.push(case(&format!("submitters-{submitters}"), "burst, by submitters", Job { submitters, ..base }));
+    }
+    for (batch, tasks) in [(10, 5000), (1000, 50_000), (100_000, 100_000), (10_000_000, 10_000_000)] {
+        let row: Row = case(&format!("backlog-{batch}"), "queue behind held workers, then drain", Job { work: Work::Backlog, batch, tasks, ..base });
+        // The other peers need many seconds for one round of the largest.
+        rows.push(if batch > base.tasks { row.against(&["rayon", "channel", "java-fjp"]) } else { row });
+    }
+    rows
+}
+
+#[rustfmt::skip]
+fn conditions(base: Job) -> Vec<Row> {
+    let round_trip: Job = Job { work: Work::Handles, tasks: 1000, ..base };
+    let waits: Job = Job { shape: Shape::Waits, slots: BACKLOG, tasks: 200_000, ..base };
+    let mut rows: Vec<Row> = vec![
+        case("mixed", "tasks of 0, 0.85 and 85 µs", Job { body: Body::Mixed, ..base }),
+        // threadpool and rayon cannot wait for their threads, and blocking's pool never ends.
+        case("build-and-drop", "build a pool, run one task, end the pool", Job { work: Work::Lifecycle, tasks: 100, ..base })
+            .against(&["rusty_pool", "threadfin", "tokio", "channel", "java-tpe", "java-fjp"]),
+    ];
+    for (stage, name, work) in [(Stage::OneCpu, "one-cpu", "on one CPU"), (Stage::BusyNeighbour, "neighbour", "beside a spinning process")] {
+        for (kind, job) in [("burst", base), ("round-trip", round_trip), ("back-pressure", waits)] {
+            rows.push(case(&format!("{name}-{kind}"), &format!("{kind} {work}"), job).on(stage));
+        }
+    }
+    rows
+}
+
+#[rustfmt::skip]
+fn tails(base: Job) -> Vec<Row> {
+    let submitters: u64 = 4 * base.workers as u64;
+    let paced: Job = Job { work: Work::Paced, tasks: 50_000, ..base };
+    let tail = |row: Row, what: &str, work: &str| {
+        let name: String = row.name.clone();
+        row.figure(&format!("{name} {what} p99"), &format!("{what}_p99"), work, LEVEL)
+            .figure(&format!("{name} {what} p99.9"), &format!("{what}_p999"), work, LEVEL)
+    };
+    let steady: Row = Row::new("steady", Job { tasks: 3000, gap: 20, ..paced });
+    vec![
+        tail(tail(steady, "submit", "one task every 20 µs"), "start", "one task every 20 µs"),
+        tail(Row::new("flood", paced), "submit", "each submit of a burst"),
+        tail(Row::new("crowd", Job { submitters, ..paced }), "submit", &format!("each submit, from {submitters} submitters")),
+        Row::new("starvation", Job { work: Work::Contest, body: Body::Short, shape: Shape::Waits, slots: BACKLOG, submitters, ..base })
+            .figure("starvation wait", "longest", &format!("the longest submit, with {submitters} submitters on a full pool"), LEVEL)
+            .figure("starvation share", "unfairness", "a fair share of the tasks over the smallest share", LEVEL),
+    ]
+}
