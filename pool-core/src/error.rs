@@ -66,6 +66,9 @@ pub enum JoinError {
     /// The wait could never have ended. The task is left alone, and may still run.
     #[error("joining would deadlock: {0}")]
     Deadlock(Deadlock),
+    /// The pool did not accept it. A scope or a `map` reports this; a handle never does.
+    #[error(transparent)]
+    Rejected(#[from] Rejected),
 }
 
 /// A task's panic.

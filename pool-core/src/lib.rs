@@ -25,9 +25,12 @@ mod ctl;
 mod engine;
 mod error;
 pub mod ext;
+mod group;
 mod handle;
+mod local;
 mod plugin;
 mod pool;
+mod scope;
 mod settings;
 mod stats;
 mod sync;
@@ -41,12 +44,15 @@ pub use builder::PoolBuilder;
 pub use ctl::{MAX_SIZE, RunState};
 pub use engine::Saturation;
 pub use error::{ConfigError, JoinError, Panic, Reason, Rejected, Unfinished};
+pub use group::{Failure, Map, NoSuccess, TaskGroup};
 pub use handle::PoolHandle;
+pub use local::WorkerLocal;
 pub use plugin::{
     Abort, Decision, Executor, Hooks, NewThread, Outcome, RejectionPolicy, TaskContext,
     ThreadFactory, Threads, Wants, WorkQueue,
 };
 pub use pool::ThreadPool;
+pub use scope::{Scope, ScopedHandle};
 pub use settings::{Growth, Settings};
 pub use stats::{RunningTask, Stats, Tracking, WorkerInfo};
 pub use task::{Canceller, MAX_INLINE_DEPTH, Task, TaskBuilder, TaskHandle, TaskInfo, TaskKey};

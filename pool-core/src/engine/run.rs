@@ -46,6 +46,17 @@ impl Worker<'_> {
         }
     }
 
+    /// Runs a scope's task on behalf of its carrier, and returns its panic.
+    #[inline]
+    pub(crate) fn run_scoped(&self, closure: Closure<'_>, info: TaskInfo) -> Option<Payload> {
+        let panic: Option<Payload> = self.run_plain(closure, info, std::convert::identity);
+        // The scope's owner may submit again at once, and must find this worker free.
+        if self.slot.own.run.load(Relaxed) == 0 {
+            self.return_credit();
+        }
+        panic
+    }
+
     pub(crate) fn may_nest(&self) -> bool {
         self.depth.get() < MAX_INLINE_DEPTH
     }
@@ -71,7 +82,7 @@ impl Worker<'_> {
     fn run(&self, task: Task, afterwards: Afterwards) {
         match task.body {
             Body::Plain(closure) if closure.is_carrier() => unwind::contain(|| closure.call()),
-            Body::Plain(closure) => self.run_plain(closure, task.info),
+            Body::Plain(closure) => _ = self.run_plain(closure, task.info, unwind::dispose),
             Body::Shared(ticket) => {
                 if let Some(claim) = ticket.claim() {
                     self.run_claimed(claim, afterwards);
@@ -81,7 +92,12 @@ impl Worker<'_> {
     }
 
     #[inline]
-    fn run_plain(&self, closure: Closure<'static>, info: TaskInfo) {
+    fn run_plain<P>(
+        &self,
+        closure: Closure<'_>,
+        info: TaskInfo,
+        on_panic: impl FnOnce(Payload) -> P,
+    ) -> Option<P> {
         let outer_run: u64 = self.begin();
         let watch: Option<Watch> = self.watch(&info);
         let outer_task: Option<TaskInfo> = self.plain_task.replace(Some(info));
@@ -90,8 +106,9 @@ impl Worker<'_> {
         if let Some(watch) = watch {
             watch.end(self, panic.as_deref());
         }
-        let has_panicked: bool = panic.map(unwind::dispose).is_some();
-        self.end(outer_run, has_panicked);
+        let panic: Option<P> = panic.map(on_panic);
+        self.end(outer_run, panic.is_some());
+        panic
     }
 
     #[inline]

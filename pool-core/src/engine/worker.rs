@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::{Engine, Slot};
+use crate::local::Locals;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::atomic::fence;
 use crate::wait::Spinner;
@@ -25,6 +26,7 @@ pub(crate) struct Worker<'a> {
     /// Which of the queue and the resumed work is looked at first. They take turns.
     resumed_first: Cell<bool>,
     spinner: Cell<Spinner>,
+    pub(crate) locals: Locals,
 }
 
 /// Why a worker would retire.
@@ -49,6 +51,7 @@ impl<'a> Worker<'a> {
             holds_credit: Cell::new(false),
             resumed_first: Cell::new(false),
             spinner: Cell::new(Spinner::NEW),
+            locals: Locals::default(),
         }
     }
 

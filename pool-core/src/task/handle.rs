@@ -119,6 +119,10 @@ impl<T> TaskHandle<T> {
         self.receiver.cell()
     }
 
+    pub(crate) fn home(&self) -> &Home {
+        &self.home
+    }
+
     fn wait(&self, goal: Goal) -> Result<(), JoinError> {
         join::wait(self.cell(), &self.home, goal, None).map_err(|why| match why {
             Interruption::Deadlock(deadlock) => JoinError::Deadlock(deadlock),

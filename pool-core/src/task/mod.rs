@@ -19,6 +19,7 @@ pub(crate) use handle::Home;
 pub use handle::{Canceller, TaskHandle};
 pub use info::TaskInfo;
 pub use join::MAX_INLINE_DEPTH;
+pub(crate) use join::help;
 
 use crate::sync::atomic::Ordering::Relaxed;
 use cell::{Header, Ticket};

@@ -29,6 +29,8 @@ pub(crate) struct Wait<'a> {
     pub(crate) obstacle: Option<Obstacle>,
     /// When to look again without being woken.
     pub(crate) retry_at: Option<Instant>,
+    /// The thread cannot give up, as a scope's owner cannot, so another in its cycle has to.
+    pub(crate) is_binding: bool,
 }
 
 pub(crate) enum Interruption {

@@ -44,6 +44,7 @@ struct Blocked {
     /// The pool that this thread both serves and waits for.
     pool: Option<usize>,
     obstacle: Option<Obstacle>,
+    is_binding: bool,
     holds: Vec<usize>,
     /// The tasks on its stack, outermost first.
     running: Vec<TaskInfo>,
@@ -96,8 +97,13 @@ pub(super) fn enter<'a>(
     let mut blocked = BLOCKED.lock();
     if !signal.is_raised() {
         if let Some(tasks) = find_cycle(&blocked, &me) {
-            let obstacle: Option<Obstacle> = None;
-            return Err(Deadlock { obstacle, tasks });
+            if !me.is_binding {
+                let obstacle: Option<Obstacle> = None;
+                return Err(Deadlock { obstacle, tasks });
+            }
+            // The last of them to come back finds the cycle.
+            let others = blocked.iter().filter(|it| !it.is_binding);
+            others.for_each(|other| other.signal.raise());
         }
         if let Some(engine) = wait.pool.filter(|_| me.pool.is_some())
             && stuck_in(&blocked, engine).count() + 1 >= engine.threads_serving()
@@ -173,6 +179,7 @@ impl Blocked {
             signal: Arc::clone(signal),
             pool,
             obstacle: wait.obstacle,
+            is_binding: wait.is_binding,
             holds,
             running,
             target: wait.target.map(|(token, task)| (token, task.clone())),
