@@ -2,15 +2,24 @@
 //! lanes do. Applications need none of this.
 //!
 //! Such an executor makes its tasks with [`task`] and [`task_with_handle`], keeps them in a
-//! [`Backlog`], and gets a worker with [`resume`] or with a [`carrier`] that calls [`run`].
+//! [`Backlog`], and hears of shutdown as a [`Tenant`]. To get a worker it [`resume`]s a [`carrier`]
+//! that calls [`run`].
+
+mod room;
+mod series;
+mod ticket;
 
 use std::io;
-use std::sync::Arc;
-use std::time::Instant;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+pub use room::Room;
+pub use series::Series;
+pub use ticket::Ticket;
 
 use crate::context::{self, Role};
 use crate::engine::Afterwards;
-pub use crate::engine::Alarm;
+pub use crate::engine::{Alarm, Closing, Hold, Tenant};
 use crate::task::closure::Closure;
 use crate::task::{Body, Home};
 use crate::{PoolHandle, Reason, Rejected, Task, TaskBuilder, TaskHandle, TaskInfo, TaskKey};
@@ -39,6 +48,29 @@ pub enum Help {
     NotBefore(Option<Instant>),
     /// The task must wait for whoever is [`holding`] this token, or for a free worker.
     Behind(usize),
+}
+
+impl Help {
+    /// The answer for a task whose backlog has no reason of its own to hold it back.
+    pub fn as_if_queued(pool: &PoolHandle) -> Self {
+        match pool.engine.ordered {
+            true => Self::Behind(pool.engine.id()),
+            false => Self::RunIt,
+        }
+    }
+}
+
+/// Has the pool tell `tenant` of its shutdown, if the tenant is still alive then.
+pub fn register(pool: &PoolHandle, tenant: Weak<dyn Tenant>) {
+    pool.engine.add_tenant(tenant);
+}
+
+/// Notes that the task will be held back for `delay`, so that hooks do not take that time for a
+/// wait in the queue.
+#[inline]
+pub fn delayed(mut options: TaskBuilder<'_>, delay: Duration) -> TaskBuilder<'_> {
+    options.delay = delay;
+    options
 }
 
 /// Makes a task with the builder's options, and does not submit it.
@@ -80,14 +112,14 @@ pub fn carrier(info: TaskInfo, code: impl FnOnce() + Send + 'static) -> Task {
 /// as [`Task::run`] does.
 #[inline]
 pub fn run(pool: &PoolHandle, task: Task) {
-    run_then(pool, task, Afterwards::Busy);
-}
-
-/// As [`run`], for a carrier that will run no more user code. The worker counts as free before the
-/// task's handle is settled.
-#[inline]
-pub fn run_last(pool: &PoolHandle, task: Task) {
-    run_then(pool, task, Afterwards::Free);
+    let mut task: Option<Task> = Some(task);
+    context::with_worker_of(&pool.engine, |worker| {
+        task.take()
+            .map(|task| worker.run_carried(task, Afterwards::Busy))
+    });
+    if let Some(task) = task {
+        task.run();
+    }
 }
 
 /// Runs `code` as the holder of `token`, so that a wait cycle through it is found. A token is the
@@ -97,25 +129,48 @@ pub fn holding<R>(token: usize, code: impl FnOnce() -> R) -> R {
     context::enter(Role::Holding(token), code)
 }
 
-/// Queues work that was accepted earlier. It ignores the bound and the policy, is never evicted,
-/// takes turns with the queue, and is allowed after `shutdown`.
+/// Whether this thread is [`holding`] the token.
+pub fn holds(token: usize) -> bool {
+    context::with_roles(|mut roles| {
+        roles.any(|role| matches!(role, Role::Holding(held) if held == token))
+    })
+}
+
+/// Queues a carrier for work that was accepted earlier. It ignores the bound and the policy, is
+/// never evicted, takes turns with the queue, and is allowed after `shutdown`. After `shutdown_now`
+/// it is dropped.
+///
+/// `lock` is the caller's guard. It is dropped once the carrier is queued, so that no one sees the
+/// work while the pool looks idle, and before a thread factory can be called.
+pub fn resume(pool: &PoolHandle, carrier: Task, lock: impl Sized) {
+    drop(pool.engine.resume_and_unlock(carrier, lock));
+}
+
+/// How many tasks and carriers wait for a worker.
+#[inline]
+pub fn queued(pool: &PoolHandle) -> usize {
+    pool.engine.queued()
+}
+
+/// Starts a worker if the pool has none. Call it before accepting a task.
 ///
 /// # Errors
 ///
-/// Gives the task back after `shutdown_now` or termination.
-pub fn resume(pool: &PoolHandle, task: Task) -> Result<(), Task> {
-    pool.engine.resume(task)
+/// Why the thread could not start.
+#[inline]
+pub fn ensure_worker(pool: &PoolHandle) -> io::Result<()> {
+    pool.engine.ensure_first_worker()
+}
+
+/// Whether only the husk is left of a task that was cancelled or has expired.
+#[inline]
+pub fn is_spent(task: &Task) -> bool {
+    task.is_spent()
 }
 
 /// Hands a task back in the pool's name. The pool counts it and tells its hooks.
-pub fn reject(pool: &PoolHandle, task: Task, reason: Reason) -> Rejected {
-    pool.engine.reject(task, reason, None)
-}
-
-/// Treats a task as `shutdown_now` does: settles its handle as shut down, or returns it if it has
-/// none.
-pub fn shut_down(task: Task) -> Option<Task> {
-    task.shut_down()
+pub fn reject(pool: &PoolHandle, task: Task, reason: Reason, cause: Option<io::Error>) -> Rejected {
+    pool.engine.reject(task, reason, cause)
 }
 
 /// Calls `callback` on the pool's timer thread at `time`. It must be quick, since the thread serves
@@ -131,15 +186,4 @@ pub fn alarm(
     callback: impl FnOnce() + Send + 'static,
 ) -> io::Result<Alarm> {
     pool.engine.set_alarm(time, Box::new(callback))
-}
-
-#[inline]
-fn run_then(pool: &PoolHandle, task: Task, afterwards: Afterwards) {
-    let mut task: Option<Task> = Some(task);
-    context::with_worker_of(&pool.engine, |worker| {
-        task.take().map(|task| worker.run_carried(task, afterwards))
-    });
-    if let Some(task) = task {
-        task.run();
-    }
 }

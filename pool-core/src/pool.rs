@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use crate::engine::NotStarted;
+use crate::engine::{Closing, NotStarted};
 use crate::{
     ConfigError, PoolBuilder, PoolHandle, RejectionPolicy, Settings, Task, ThreadFactory,
     Unfinished, WorkQueue,
@@ -111,7 +111,7 @@ impl ThreadPool {
 
     /// Refuses new tasks, and lets the running and queued ones finish. It does not wait.
     pub fn shutdown(&self) {
-        self.engine.shutdown();
+        self.engine.shutdown(Closing::Shutdown);
     }
 
     /// Refuses new tasks, empties the queue, and sends running tasks the cancel signal. It does not
@@ -172,7 +172,7 @@ impl Drop for ThreadPool {
         if std::thread::panicking() {
             self.engine.signal_all();
         }
-        self.shutdown();
+        self.engine.shutdown(Closing::Drop);
         self.engine.await_termination(None);
     }
 }

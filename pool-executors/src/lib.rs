@@ -26,15 +26,22 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! [`PoolHandle`] has the ways to submit, and [`ThreadPool`] those to tune and to shut down.
+//! [`PoolHandle`] has the ways to submit, and [`ThreadPool`] those to tune and to shut down. On any
+//! pool, a [`Scheduler`] runs tasks later or periodically, and [`Lanes`] run them in order by key.
 
 #![forbid(unsafe_code)]
 
 pub mod builders;
+mod lanes;
+mod plan;
 mod presets;
+mod scheduler;
 pub mod unbounded;
 
+pub use lanes::{Keyed, Lanes};
+pub use plan::TaskPlan;
 pub use pool_core::*;
 pub use pool_policies as policies;
 pub use pool_queues as queues;
-pub use presets::{BACKLOG, MAX_THREADS, cached, cpu_bound, fixed, io_bound, single};
+pub use presets::{BACKLOG, MAX_THREADS, cached, cpu_bound, fixed, io_bound, scheduled, single};
+pub use scheduler::{Every, Keep, ManualClock, ScheduledPool, Scheduler, Timed};

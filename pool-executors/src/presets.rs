@@ -2,7 +2,7 @@
 
 use pool_core::{ConfigError, ThreadPool};
 
-use crate::builders;
+use crate::{ScheduledPool, builders};
 
 /// How many tasks a preset queues before submitters wait.
 pub const BACKLOG: usize = 65_536;
@@ -65,4 +65,13 @@ pub fn cpu_bound() -> Result<ThreadPool, ConfigError> {
 /// If the ratio is negative or not a number.
 pub fn io_bound(wait_to_compute: f64) -> Result<ThreadPool, ConfigError> {
     builders::io_bound(wait_to_compute)?.build()
+}
+
+/// A [`fixed`] pool with a [`Scheduler`](crate::Scheduler), for delayed and periodic tasks.
+///
+/// # Errors
+///
+/// If `workers` is 0 or over [`MAX_SIZE`](pool_core::MAX_SIZE).
+pub fn scheduled(workers: usize) -> Result<ScheduledPool, ConfigError> {
+    fixed(workers).map(ScheduledPool::new)
 }

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::task::Poll;
 use std::time::Instant;
 
-use super::Engine;
+use super::{Closing, Engine};
 use crate::context::{self, Role};
 use crate::sync::JoinHandle;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Release, SeqCst};
@@ -51,13 +51,17 @@ impl Drop for Guest<'_> {
 }
 
 impl Engine {
-    pub(crate) fn shutdown(&self) {
+    pub(crate) fn shutdown(&self, closing: Closing) {
+        // The last guest to leave tries to terminate the pool.
+        let _guest: Guest<'_> = Guest::new(self);
         self.seal(RunState::Shutdown);
-        self.try_terminate();
+        self.close_tenants(closing);
     }
 
     pub(crate) fn shutdown_now(&self) -> Vec<Task> {
         let _guest: Guest<'_> = Guest::new(self);
+        // A tenant may live only by its carrier, and must outlast that to give its tasks up.
+        let _tenants = self.tenants.alive();
         self.seal(RunState::Stop);
         self.resumed.close();
         self.signal_all();
@@ -70,6 +74,9 @@ impl Engine {
             }
         }
         context::enter(Role::Inside(self), || {
+            for tenant in self.tenants.alive() {
+                crate::unwind::contain(|| queued.extend(tenant.stop()));
+            }
             queued.into_iter().filter_map(Task::shut_down).collect()
         })
     }

@@ -10,6 +10,7 @@ mod run;
 mod saturation;
 mod side_queue;
 mod spawn;
+mod tenants;
 mod timer;
 mod tuning;
 mod worker;
@@ -23,6 +24,7 @@ pub(crate) use roster::Slot;
 pub(crate) use run::{Afterwards, run_unobserved};
 pub use saturation::Saturation;
 pub(crate) use spawn::NotStarted;
+pub use tenants::{Closing, Hold, Tenant};
 pub use timer::Alarm;
 pub(crate) use worker::Worker;
 
@@ -36,6 +38,7 @@ use handoff::HandOff;
 use idle::Idle;
 use roster::Roster;
 use side_queue::SideQueue;
+use tenants::Tenants;
 use timer::Timer;
 
 /// Fields that are written often have a cache line of their own. The rest are read on every task
@@ -72,6 +75,7 @@ pub(crate) struct Engine {
     roster: CachePadded<Mutex<Roster>>,
     config: CachePadded<Mutex<Config>>,
     timer: Arc<Timer>,
+    tenants: Tenants,
 }
 
 /// What can be changed on a live pool.
@@ -129,6 +133,7 @@ impl Engine {
             roster: CachePadded::default(),
             config: CachePadded::new(Mutex::new(config)),
             timer: Arc::default(),
+            tenants: Tenants::default(),
         })
     }
 

@@ -21,6 +21,8 @@ pub struct TaskBuilder<'a> {
     priority: i32,
     deadline: Option<Instant>,
     pub(crate) policy: Option<&'a dyn RejectionPolicy>,
+    /// How long the task is held back on purpose, which is no part of its wait for a worker.
+    pub(crate) delay: Duration,
 }
 
 impl<'a> TaskBuilder<'a> {
@@ -104,6 +106,7 @@ impl<'a> TaskBuilder<'a> {
             priority: 0,
             deadline: None,
             policy: None,
+            delay: Duration::ZERO,
         }
     }
 
@@ -155,7 +158,7 @@ impl<'a> TaskBuilder<'a> {
             name: self.name,
             priority: self.priority,
             deadline: self.deadline,
-            submitted,
+            submitted: submitted.and_then(|now| now.checked_add(self.delay)),
             attachments: has_attachments
                 .then(|| Box::new(Mutex::new(Attachments { contexts, alarm }))),
         })

@@ -6,7 +6,8 @@
 //! later the outcome, and has at most one owner:
 //!
 //! 1. No one, until a thread wins the `CLAIMED` flag. That thread gets the only [`Claim`].
-//! 2. The `Claim`, until it sets `STORED` or `FINISHED`. It sets `STORED` only while the handle
+//! 2. The `Claim`, until it sets `STORED` or `FINISHED`, or clears `CLAIMED` and so goes back to 1.
+//!    It sets `STORED` only while the handle
 //!    exists and the task is unsettled; otherwise it empties the stage first.
 //! 3. The [`Receiver`], of which there is one, once it has seen `STORED`.
 //!
@@ -58,7 +59,7 @@ pub(crate) struct Header {
     vtable: &'static VTable,
     waker: Mutex<Option<Waker>>,
     /// Where the queue put the task. Only the queue gives it a meaning.
-    pub(super) position: AtomicU64,
+    pub(crate) position: AtomicU64,
     pub(crate) info: TaskInfo,
 }
 
@@ -273,6 +274,15 @@ impl Claim {
         match cell.state.store_and_finish() {
             Some(before) => Self::after_finish(cell, vtable, before),
             None => Self::won(ManuallyDrop::into_inner(cell)).end(Fate::Ran),
+        }
+    }
+
+    /// Instead of `run`: leaves the stage to the next claim, unless the task has been cancelled.
+    pub(crate) fn release(self) -> Result<Ticket, Self> {
+        assert!(self.owns_stage);
+        match self.cell.state.release() {
+            true => Ok(Ticket(ManuallyDrop::new(self.cell))),
+            false => Err(self),
         }
     }
 

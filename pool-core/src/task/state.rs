@@ -62,6 +62,12 @@ impl State {
         })
     }
 
+    /// Undoes a claim whose closure is untouched. Fails if the task has been cancelled meanwhile.
+    pub(super) fn release(&self) -> bool {
+        self.update(|now| (!now.is_settled()).then_some(now.0 & !CLAIMED))
+            .is_some()
+    }
+
     pub(super) fn signal(&self) {
         self.0.fetch_or(SIGNALLED, AcqRel);
     }
