@@ -1,0 +1,10 @@
+//! Tasks in PostgreSQL.
+
+mod client;
+mod connection;
+mod heartbeat;
+mod server;
+#[cfg(feature = "tls")]
+mod tls;
+
+pub(crate) use self::server::{Options, Server};
