@@ -8,13 +8,15 @@ use std::collections::VecDeque;
 use std::{fmt, mem};
 
 use crossbeam_utils::CachePadded;
-use pool_core::__private::sync::Mutex;
 use pool_core::__private::sync::atomic::AtomicUsize;
 use pool_core::__private::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use pool_core::__private::sync::{self, Mutex};
 use pool_core::{ConfigError, Task, TaskKey, WorkQueue};
 
 /// Tasks in a full segment. A model checker needs it small to reach the seams.
 const SEGMENT: usize = if cfg!(loom) { 2 } else { 256 };
+/// How many slots each side has the cache fetch at a time.
+const STRIDE: usize = 32;
 /// Emptied segments that are kept for reuse.
 const SPARES: usize = 4;
 
@@ -27,10 +29,12 @@ pub struct LinkedQueue {
     tail: CachePadded<Side<Tail>>,
 }
 
+// In this order, all that an offer or a poll touches is in one cache line.
+#[repr(C)]
 struct Side<T> {
-    inner: Mutex<T>,
     /// Tasks that have ever left, or ever come. It wraps, and is written under the lock.
     count: AtomicUsize,
+    inner: Mutex<T>,
 }
 
 #[derive(Default)]
@@ -40,6 +44,7 @@ struct Segment {
     tasks: VecDeque<Task>,
 }
 
+#[repr(C)]
 struct Tail {
     open: Segment,
     /// How many more tasks surely fit, so that most offers need not read the head's count.
@@ -80,26 +85,19 @@ impl LinkedQueue {
         }
     }
 
-    /// Works out how much room there is now, and says whether there is any.
+    /// Makes sure of a slot for the next task, unless the queue is full or closed.
     #[cold]
-    fn find_room(&self, tail: &mut Tail) -> bool {
-        if !tail.is_closed {
+    fn find_slot(&self, tail: &mut Tail) -> bool {
+        if tail.room == 0 && !tail.is_closed {
             tail.room = tail
                 .capacity
                 .unwrap_or(usize::MAX)
                 .saturating_sub(self.len());
         }
-        tail.room > 0
-    }
-
-    #[inline]
-    fn push(&self, tail: &mut Tail, task: Task) {
-        if tail.open.tasks.len() == tail.open.tasks.capacity() {
+        if tail.room > 0 {
             tail.make_space();
         }
-        task.set_position(tail.open.id);
-        tail.open.tasks.push_back(task);
-        self.tail.count_one();
+        tail.room > 0
     }
 
     /// Gives an empty head the oldest segment.
@@ -110,20 +108,22 @@ impl LinkedQueue {
         }
         let mut tail = self.tail.inner.lock();
         let emptied: VecDeque<Task> = mem::take(&mut head.tasks);
-        let Some(oldest) = tail.sealed.pop_front() else {
-            *head = tail.replace_open(emptied);
-            return;
-        };
-        *head = oldest;
+        let mut surplus: Option<VecDeque<Task>> = None;
         if tail.sealed.is_empty() {
-            tail.sealed.shrink_to(SPARES);
-        }
-        if tail.spares.len() < SPARES && emptied.capacity() >= SEGMENT {
-            tail.spares.push(emptied);
+            *head = tail.replace_open(emptied);
         } else {
-            drop(tail);
-            drop(emptied);
+            *head = tail.sealed.pop_front().expect("it is not empty");
+            if tail.sealed.is_empty() {
+                tail.sealed.shrink_to(SPARES);
+            }
+            match tail.spares.len() < SPARES && emptied.capacity() >= SEGMENT {
+                true => tail.spares.push(emptied),
+                false => surplus = Some(emptied),
+            }
         }
+        drop(tail);
+        sync::prefetch(head.slot(0), head.tasks.len().min(2 * STRIDE));
+        drop(surplus);
     }
 }
 
@@ -143,6 +143,12 @@ impl<T> Side<T> {
 }
 
 impl Segment {
+    /// Where the task at `index` is, or will be. Only a hint for the cache.
+    #[inline]
+    fn slot(&self, index: usize) -> *const Task {
+        self.tasks.as_slices().0.as_ptr().wrapping_add(index)
+    }
+
     fn remove(&mut self, key: TaskKey<'_>) -> Option<Task> {
         // From the back, where the child that a worker joins is.
         let index: usize = self.tasks.iter().rposition(|task| key.matches(task))?;
@@ -151,7 +157,6 @@ impl Segment {
 }
 
 impl Tail {
-    #[cold]
     fn make_space(&mut self) {
         if self.open.tasks.len() >= SEGMENT {
             let buffer: VecDeque<Task> = self.spares.pop().unwrap_or_default();
@@ -196,12 +201,27 @@ impl Tail {
 
 impl WorkQueue for LinkedQueue {
     fn offer(&self, task: Task) -> Result<(), Task> {
-        let mut tail = self.tail.inner.lock();
-        if tail.room == 0 && !self.find_room(&mut tail) {
-            return Err(task);
+        let mut guard = self.tail.inner.lock();
+        let tail: &mut Tail = &mut guard;
+        // In this shape the task is copied once, straight into its slot.
+        loop {
+            task.set_position(tail.open.id);
+            if tail.room > 0 && tail.open.tasks.len() != tail.open.tasks.capacity() {
+                break;
+            }
+            if !self.find_slot(tail) {
+                return Err(task);
+            }
         }
+        tail.open.tasks.push_back(task);
         tail.room -= 1;
-        self.push(&mut tail, task);
+        self.tail.count_one();
+        // Not at the first slot, so that a task that comes alone does not pay for it.
+        let next: usize = tail.open.tasks.len();
+        if next % STRIDE == 2 {
+            let slots: usize = (STRIDE + 2).min(tail.open.tasks.capacity() - next);
+            sync::prefetch_to_write(tail.open.slot(next), slots);
+        }
         Ok(())
     }
 
@@ -211,7 +231,10 @@ impl WorkQueue for LinkedQueue {
             return Err(task);
         }
         tail.room = tail.room.saturating_sub(1);
-        self.push(&mut tail, task);
+        tail.make_space();
+        task.set_position(tail.open.id);
+        tail.open.tasks.push_back(task);
+        self.tail.count_one();
         Ok(())
     }
 
@@ -219,6 +242,8 @@ impl WorkQueue for LinkedQueue {
         let mut head = self.head.inner.lock();
         if head.tasks.is_empty() {
             self.take_over(&mut head);
+        } else if head.tasks.len() % STRIDE == 0 {
+            sync::prefetch(head.slot(STRIDE), STRIDE.min(head.tasks.len() - STRIDE));
         }
         let task: Task = head.tasks.pop_front()?;
         self.head.count_one();

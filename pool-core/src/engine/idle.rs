@@ -44,11 +44,15 @@ pub(super) struct Idle {
 }
 
 #[derive(Clone, Copy)]
-struct Counts(u64);
+pub(super) struct Counts(u64);
 
 impl Counts {
-    fn searching(self) -> u64 {
+    pub(super) fn searching(self) -> u64 {
         self.0 % SLEEPER
+    }
+
+    pub(super) fn sleeping(self) -> usize {
+        (self.0 / SLEEPER) as usize
     }
 
     #[inline]
@@ -81,22 +85,21 @@ impl Idle {
         }
     }
 
-    /// Whether a searcher has company, and so need not spin.
-    pub(super) fn is_crowded(&self) -> bool {
-        Counts(self.counts.load(Relaxed)).searching() > 2
+    pub(super) fn searchers(&self) -> u64 {
+        Counts(self.counts.load(Relaxed)).searching()
     }
 
-    /// The step of a searcher that gives up. It must look at the queues again afterwards.
-    /// Returns the number of sleepers.
-    pub(super) fn lie_down(&self, slot: &Arc<Slot>) -> usize {
+    /// The step of a searcher that gives up. It must look at the queues again afterwards, unless
+    /// it leaves another searcher behind.
+    pub(super) fn lie_down(&self, slot: &Arc<Slot>) -> Counts {
         let mut sleepers = self.sleepers.lock();
         slot.is_asleep.store(true, Relaxed);
         sleepers.push_back(Arc::clone(slot));
-        self.counts.fetch_add(SLEEPER - SEARCHER, Relaxed);
-        let sleeping: usize = sleepers.len();
+        let step: u64 = SLEEPER - SEARCHER;
+        let after: Counts = Counts(self.counts.fetch_add(step, Relaxed) + step);
         drop(sleepers);
         fence(SeqCst);
-        sleeping
+        after
     }
 
     /// Makes a sleeper a searcher again, unless someone has just done so.

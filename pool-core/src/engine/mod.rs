@@ -5,6 +5,7 @@ mod handoff;
 mod idle;
 mod lifecycle;
 mod observe;
+mod pace;
 mod roster;
 mod run;
 mod saturation;
@@ -36,6 +37,7 @@ use crate::wait::WaitList;
 use crate::{Growth, PoolHandle, RejectionPolicy, Settings, ThreadFactory, WorkQueue};
 use handoff::HandOff;
 use idle::Idle;
+use pace::Pulse;
 use roster::Roster;
 use side_queue::SideQueue;
 use tenants::Tenants;
@@ -67,6 +69,7 @@ pub(crate) struct Engine {
     /// Accepted work that came back for another turn.
     resumed: CachePadded<SideQueue>,
     idle: CachePadded<Idle>,
+    pulse: CachePadded<Pulse>,
     /// Submitters waiting for room.
     room: CachePadded<WaitList>,
     /// Waiters for anything else: idleness, termination, a thread that is starting.
@@ -127,6 +130,7 @@ impl Engine {
             handoff: hands_off.then(CachePadded::default),
             resumed: CachePadded::default(),
             idle: CachePadded::default(),
+            pulse: CachePadded::default(),
             room: CachePadded::default(),
             progress: CachePadded::default(),
             tally: CachePadded::default(),

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::time::Instant;
 
-use super::Worker;
+use super::{Engine, Worker};
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::atomic::fence;
 use crate::task::Body;
@@ -21,9 +21,44 @@ pub(crate) enum Afterwards {
 }
 
 impl Worker<'_> {
-    /// Runs a task that came from a queue, or that the worker was started with.
+    /// Runs the queue's next task, if there is one. It is [`run_polled`](Self::run_polled) with a
+    /// short cut for a task that has no handle and concerns no one else.
+    #[inline(always)]
+    pub(super) fn poll_and_run(&self) -> bool {
+        let engine: &Engine = self.engine;
+        let mut polled: Option<Task> = engine.queue.poll();
+        let Some(task) = &polled else { return false };
+        let is_bare: bool = matches!(&task.body, Body::Plain(closure) if !closure.is_carrier())
+            && task.info.details().is_none()
+            && !self.is_watched(&task.info);
+        fence(SeqCst);
+        if !is_bare || engine.room.is_occupied() {
+            self.run_taken(&mut polled);
+        } else if let Some(Task { body: Body::Plain(closure), info }) = polled {
+            self.begin();
+            let has_panicked: bool = self.call(closure, info).map(unwind::dispose).is_some();
+            self.end(0, has_panicked);
+            return true;
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn run_taken(&self, polled: &mut Option<Task>) {
+        if let Some(task) = polled.take() { self.run_accepted(task) }
+    }
+
+    /// Runs a task that has just left a queue, after telling a blocked submitter of its slot.
     #[inline]
-    pub(super) fn run_fetched(&self, task: Task) {
+    pub(super) fn run_polled(&self, task: Task) {
+        fence(SeqCst);
+        self.run_accepted(task);
+    }
+
+    /// Runs a task that came from a queue, or that the worker was started with.
+    #[inline(always)]
+    pub(super) fn run_accepted(&self, task: Task) {
+        self.engine.room.notify_one();
         self.holds_credit.set(self.engine.handoff.is_some());
         self.run(task, Afterwards::Free);
         self.return_credit();
@@ -78,7 +113,7 @@ impl Worker<'_> {
         self.depth.set(self.depth.get() - 1);
     }
 
-    #[inline]
+    #[inline(always)]
     fn run(&self, task: Task, afterwards: Afterwards) {
         match task.body {
             Body::Plain(closure) if closure.is_carrier() => unwind::contain(|| closure.call()),
@@ -99,15 +134,21 @@ impl Worker<'_> {
         on_panic: impl FnOnce(Payload) -> P,
     ) -> Option<P> {
         let outer_run: u64 = self.begin();
-        let watch: Option<Watch> = self.watch(&info);
-        let outer_task: Option<TaskInfo> = self.plain_task.replace(Some(info));
-        let panic: Option<Payload> = unwind::catch(|| closure.call()).err();
-        self.plain_task.set(outer_task);
+        let watch: Option<Watch> = self.is_watched(&info).then(|| Watch::begin(self, &info));
+        let panic: Option<Payload> = self.call(closure, info);
         if let Some(watch) = watch {
             watch.end(self, panic.as_deref());
         }
         let panic: Option<P> = panic.map(on_panic);
         self.end(outer_run, panic.is_some());
+        panic
+    }
+
+    #[inline(always)]
+    fn call(&self, closure: Closure<'_>, info: TaskInfo) -> Option<Payload> {
+        let outer_task: Option<TaskInfo> = self.plain_task.replace(Some(info));
+        let panic: Option<Payload> = unwind::catch(|| closure.call()).err();
+        self.plain_task.set(outer_task);
         panic
     }
 
@@ -117,7 +158,9 @@ impl Worker<'_> {
             return claim.abandon(Fate::Expired);
         }
         let outer_run: u64 = self.begin();
-        let watch: Option<Watch> = self.watch(&claim.header().info);
+        let watch: Option<Watch> = self
+            .is_watched(&claim.header().info)
+            .then(|| Watch::begin(self, &claim.header().info));
         let panic: Option<&(dyn Any + Send)> = claim.run();
         let has_panicked: bool = panic.is_some();
         if let Some(watch) = watch {
@@ -158,11 +201,10 @@ impl Worker<'_> {
     }
 
     #[inline]
-    fn watch(&self, info: &TaskInfo) -> Option<Watch> {
-        let is_watched: bool = !self.engine.hooks.is_empty()
+    fn is_watched(&self, info: &TaskInfo) -> bool {
+        !self.engine.hooks.is_empty()
             || self.engine.trackers.load(Relaxed) > 0
-            || info.attachments().is_some();
-        is_watched.then(|| Watch::begin(self, info))
+            || info.attachments().is_some()
     }
 }
 

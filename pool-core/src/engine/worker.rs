@@ -4,11 +4,13 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::idle::Counts;
+use super::pace::{Pace, Rate};
 use super::{Engine, Slot};
 use crate::local::Locals;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::atomic::fence;
-use crate::wait::Spinner;
+use crate::wait::{self, Reluctance};
 use crate::{Settings, Task, TaskInfo, sync, unwind};
 
 /// The part of a worker that only its own thread sees.
@@ -25,8 +27,8 @@ pub(crate) struct Worker<'a> {
     pub(super) holds_credit: Cell<bool>,
     /// Which of the queue and the resumed work is looked at first. They take turns.
     resumed_first: Cell<bool>,
-    spinner: Cell<Spinner>,
     pub(crate) locals: Locals,
+    to_spin: Cell<Reluctance>,
 }
 
 /// Why a worker would retire.
@@ -50,8 +52,8 @@ impl<'a> Worker<'a> {
             plain_task: Cell::new(None),
             holds_credit: Cell::new(false),
             resumed_first: Cell::new(false),
-            spinner: Cell::new(Spinner::NEW),
             locals: Locals::default(),
+            to_spin: Cell::new(Reluctance::NONE),
         }
     }
 
@@ -59,7 +61,7 @@ impl<'a> Worker<'a> {
     #[inline(never)]
     pub(super) fn work(&self, first: Option<Task>) {
         if let Some(task) = first {
-            self.run_fetched(task);
+            self.run_accepted(task);
         }
         // Only a queue that breaks its contract can panic here. The worker outlives that too.
         while let Err(payload) = unwind::catch(|| self.run_until_retired()) {
@@ -72,26 +74,51 @@ impl<'a> Worker<'a> {
         while self.engine.alive.load(Relaxed) == 0
             && let Some(task) = self.fetch()
         {
-            self.offer_room();
-            self.run_fetched(task);
+            self.run_polled(task);
         }
     }
 
     fn run_until_retired(&self) {
+        let mut pace: Pace = Pace::new();
+        let mut crowding: Option<Rate> = None;
         loop {
-            while !self.is_surplus()
-                && let Some(task) = self.fetch()
-            {
-                self.offer_room();
-                self.run_fetched(task);
+            for _ in 0..pace.beat() {
+                // Each source of tasks has its own call, so that the usual one moves no task about.
+                if crowding.is_none()
+                    && self.has_only_the_queue()
+                    && let Some(task) = self.engine.queue.poll()
+                {
+                    self.run_polled(task);
+                } else if !self.run_next(&mut pace, crowding.take()) {
+                    return;
+                }
             }
-            let Some(task) = self.search() else { return };
-            self.offer_room();
-            self.run_fetched(task);
+            crowding = pace.end_beat(self.engine);
         }
     }
 
+    /// Whether `fetch` would do no more than poll the queue.
     #[inline]
+    fn has_only_the_queue(&self) -> bool {
+        let engine: &Engine = self.engine;
+        engine.handoff.is_none()
+            && engine.resumed.is_empty()
+            && !engine.ctl.load().is_stopped()
+            && !self.is_surplus()
+    }
+
+    /// Finds a task and runs it, or retires and returns false.
+    #[inline(never)]
+    fn run_next(&self, pace: &mut Pace, crowding: Option<Rate>) -> bool {
+        let should_fetch: bool = crowding.is_none() && !self.is_surplus() && self.may_fetch();
+        let fetched: Option<Task> = should_fetch.then(|| self.fetch()).flatten();
+        let Some(task) = fetched.or_else(|| self.search(pace, crowding)) else {
+            return false;
+        };
+        self.run_polled(task);
+        true
+    }
+
     fn fetch(&self) -> Option<Task> {
         let engine: &Engine = self.engine;
         // A task that was handed over is as good as running, so it runs even after `shutdown_now`.
@@ -118,13 +145,6 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Tells a blocked submitter of the slot that was just freed.
-    #[inline]
-    fn offer_room(&self) {
-        fence(SeqCst);
-        self.engine.room.notify_one();
-    }
-
     #[inline]
     fn is_surplus(&self) -> bool {
         self.engine.alive.load(Relaxed) > self.engine.max.load(Relaxed)
@@ -132,10 +152,11 @@ impl<'a> Worker<'a> {
 
     /// Waits for a task as a searcher and a sleeper. `None` means that the worker has retired.
     #[inline(never)]
-    fn search(&self) -> Option<Task> {
+    fn search(&self, pace: &mut Pace, crowding: Option<Rate>) -> Option<Task> {
         let engine: &Engine = self.engine;
         engine.idle.start_searching();
         let _stop = unwind::Defer(|| engine.idle.stop_searching(|| self.may_fetch()));
+        let mut is_spare: bool = crowding.is_some_and(|rate| pace.stand_by(engine, rate));
         let mut idle_since: Option<Instant> = None;
         loop {
             if self.is_surplus() && self.retire(Leave::Surplus) {
@@ -143,7 +164,8 @@ impl<'a> Worker<'a> {
             }
             // Read before looking: once sealed, an empty queue stays empty.
             let is_sealed: bool = engine.is_sealed();
-            if self.may_fetch() {
+            let was_spare: bool = std::mem::take(&mut is_spare) && !is_sealed;
+            if !was_spare && self.may_fetch() {
                 match self.fetch() {
                     Some(task) => return Some(task),
                     None => sync::yield_now(),
@@ -152,7 +174,7 @@ impl<'a> Worker<'a> {
                 if self.retire(Leave::Drained) {
                     return None;
                 }
-            } else if idle_since.is_some() || !self.spin() {
+            } else if was_spare || idle_since.is_some() || !self.spin() {
                 let since: Instant = *idle_since.get_or_insert_with(sync::now);
                 match self.sleep(since) {
                     Some(why) if self.retire(why) => return None,
@@ -166,12 +188,12 @@ impl<'a> Worker<'a> {
 
     /// Says whether work turned up.
     fn spin(&self) -> bool {
-        if self.engine.idle.is_crowded() {
+        if self.engine.idle.searchers() > 2 {
             return false;
         }
-        let mut spinner: Spinner = self.spinner.get();
-        let found: bool = spinner.spin(|| self.may_fetch());
-        self.spinner.set(spinner);
+        let mut reluctance: Reluctance = self.to_spin.get();
+        let found: bool = wait::spin(&mut reluctance, || self.may_fetch());
+        self.to_spin.set(reluctance);
         found
     }
 
@@ -185,16 +207,16 @@ impl<'a> Worker<'a> {
             engine.room.notify_all();
             engine.idle.start_searching();
         }
-        let sleeping: usize = engine.idle.lie_down(&self.slot);
+        let after: Counts = engine.idle.lie_down(&self.slot);
         let _get_up = unwind::Defer(|| {
             if self.slot.is_asleep.load(Acquire) {
                 engine.idle.get_up(&self.slot);
             }
         });
-        if self.may_fetch() {
+        if after.searching() == 0 && self.may_fetch() {
             return None;
         }
-        if sleeping >= engine.ctl.load().count() {
+        if after.sleeping() >= engine.ctl.load().count() {
             engine.progress.notify_all();
         }
         while self.slot.is_asleep.load(Acquire) && !engine.is_sealed() {

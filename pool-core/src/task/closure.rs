@@ -4,19 +4,22 @@ use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
 
 /// Room for 24 bytes of captures on every platform.
-type Storage = MaybeUninit<[u64; 3]>;
+type Storage = [Word; 3];
+type Word = MaybeUninit<u64>;
 
 /// Owns one closure, which may borrow for `'a`.
 ///
 /// Invariant: `storage` holds an initialised value of the type that `vtable` was made for.
+#[repr(C)]
 pub(crate) struct Closure<'a> {
-    vtable: &'static VTable,
     storage: Storage,
+    vtable: &'static VTable,
     _captures: PhantomData<Box<dyn FnOnce() + Send + 'a>>,
 }
 
 struct VTable {
-    call: unsafe fn(*mut Storage),
+    /// Takes the storage word by word, so that it travels in registers.
+    call: unsafe fn(Word, Word, Word),
     drop: unsafe fn(*mut Storage),
     is_carrier: bool,
 }
@@ -37,9 +40,10 @@ impl<'a> Closure<'a> {
 
     #[inline]
     pub(crate) fn call(self) {
-        let mut this: ManuallyDrop<Self> = ManuallyDrop::new(self);
+        let this: ManuallyDrop<Self> = ManuallyDrop::new(self);
+        let [first, second, third]: Storage = this.storage;
         // SAFETY: by the invariant the types match, and `this` is not dropped or used again.
-        unsafe { (this.vtable.call)(&raw mut this.storage) }
+        unsafe { (this.vtable.call)(first, second, third) }
     }
 
     #[inline]
@@ -50,13 +54,15 @@ impl<'a> Closure<'a> {
     #[inline]
     fn inline<const CARRIER: bool, F: FnOnce() + Send + 'a>(code: F) -> Self {
         assert!(fits::<F>());
-        let mut storage: Storage = MaybeUninit::uninit();
+        let mut storage: Storage = [MaybeUninit::uninit(); 3];
         // SAFETY: the size and the alignment were just checked.
         unsafe { storage.as_mut_ptr().cast::<F>().write(code) };
         let vtable: &'static VTable = &const {
             VTable {
                 // SAFETY: the caller passes storage that holds an `F`, and gives it up.
-                call: |storage| unsafe { storage.cast::<F>().read()() },
+                call: |first, second, third| unsafe {
+                    [first, second, third].as_ptr().cast::<F>().read()()
+                },
                 // SAFETY: as for `call`.
                 drop: |storage| unsafe { storage.cast::<F>().drop_in_place() },
                 is_carrier: CARRIER,

@@ -30,6 +30,7 @@ use state::Fate;
 ///
 /// It is 40 bytes, and captures of up to 24 bytes live inside it. Dropping it drops the closure
 /// and settles its handle, if it has one, as [`Discarded`](crate::JoinError::Discarded).
+#[repr(C)]
 pub struct Task {
     pub(crate) body: Body,
     pub(crate) info: TaskInfo,

@@ -1,0 +1,194 @@
+//! Keeps workers out of each other's way, and the submitter's, when tasks are tiny.
+//!
+//! Moving a cache line between cores costs more than a tiny task does. So a second worker at the
+//! head of the queue can slow the pool down, and so can a worker that takes each task as soon as
+//! it is written. Every few tasks a worker looks at the pool's rate, and if that is brisk it tries
+//! one of two things:
+//!
+//! - It *stands by* while the others do at least as well without it. It counts as searching
+//!   meanwhile, and is back within one [`WATCH`] if they slow down or block.
+//! - Alone and nearly out of tasks, it *dallies* so that the submitter can write a batch.
+//!
+//! A trial that does not pay is repeated less and less often. None of this decides whether a task
+//! runs, only when, so the counter needs no ordering and the models leave it out.
+
+use std::time::{Duration, Instant};
+
+use super::Engine;
+use crate::sync;
+use crate::sync::atomic::AtomicU64;
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::wait::Reluctance;
+
+/// Tasks between two looks at the rate.
+const BEAT: u32 = 32;
+/// Nanoseconds for each task, over the whole pool, below which the rate is brisk.
+const BRISK: u64 = 400;
+/// The time between two looks of a worker that stands by.
+const WATCH: Duration = Duration::from_micros(12);
+/// How long a worker dallies, and the backlog below which it does.
+const DALLY: Duration = Duration::from_micros(3);
+const BATCH: usize = 192;
+/// A queue with less room than this might fill up during a dally.
+const ROOMY: usize = 1024;
+
+/// Tasks that the pool's workers have reported, in the high half, and how often one of them has
+/// stood by, in the low half. Both wrap.
+#[derive(Default)]
+pub(super) struct Pulse(AtomicU64);
+
+#[derive(Clone, Copy)]
+struct Reading {
+    pulse: u64,
+    time: Instant,
+}
+
+/// Tasks done in a time.
+#[derive(Clone, Copy)]
+pub(super) struct Rate {
+    tasks: u64,
+    nanos: u64,
+}
+
+/// One worker's measurements.
+pub(super) struct Pace {
+    last: Reading,
+    /// The length of the beat in progress.
+    beat: u32,
+    /// Tasks that are known to be queued, so that the queue need not be asked.
+    backlog: usize,
+    to_stand_by: Reluctance,
+    to_dally: Reluctance,
+}
+
+impl Pulse {
+    fn read(&self) -> Reading {
+        Reading {
+            pulse: self.0.load(Relaxed),
+            time: sync::now(),
+        }
+    }
+
+    fn report(&self, tasks: u32) -> Reading {
+        let step: u64 = u64::from(tasks) << 32;
+        Reading {
+            pulse: self.0.fetch_add(step, Relaxed).wrapping_add(step),
+            time: sync::now(),
+        }
+    }
+}
+
+impl Reading {
+    fn since(self, earlier: Self) -> Rate {
+        Rate {
+            tasks: self.pulse.wrapping_sub(earlier.pulse) >> 32,
+            nanos: (self.time - earlier.time).as_nanos() as u64,
+        }
+    }
+}
+
+impl Rate {
+    fn is_brisk(self) -> bool {
+        self.nanos < self.tasks * BRISK
+    }
+
+    fn is_at_least(self, other: Self) -> bool {
+        self.tasks.saturating_mul(other.nanos) >= other.tasks.saturating_mul(self.nanos)
+    }
+}
+
+impl Pace {
+    pub(super) fn new() -> Self {
+        let time: Instant = sync::now();
+        Self {
+            last: Reading { pulse: 0, time },
+            beat: BEAT,
+            backlog: 0,
+            to_stand_by: Reluctance::NONE,
+            to_dally: Reluctance::NONE,
+        }
+    }
+
+    /// How many tasks to run before calling [`end_beat`](Self::end_beat).
+    pub(super) fn beat(&self) -> u32 {
+        self.beat
+    }
+
+    /// Returns the pool's rate if this worker should try to [`stand_by`](Self::stand_by).
+    #[inline(never)]
+    pub(super) fn end_beat(&mut self, engine: &Engine) -> Option<Rate> {
+        if !sync::SPINS {
+            return None;
+        }
+        let done: u32 = std::mem::replace(&mut self.beat, BEAT);
+        let now: Reading = engine.pulse.report(done);
+        let before: Reading = std::mem::replace(&mut self.last, now);
+        let rate: Rate = now.since(before);
+        self.backlog = self.backlog.saturating_sub(rate.tasks as usize);
+        if !rate.is_brisk() {
+            return None;
+        }
+        if rate.tasks == u64::from(done) {
+            self.gather(engine);
+            return None;
+        }
+        // One at a time: the rate says nothing if another worker has stepped back during it.
+        let is_first = || {
+            let next: u64 = now.pulse.wrapping_add(1);
+            now.pulse as u32 == before.pulse as u32
+                && (engine
+                    .pulse
+                    .0
+                    .compare_exchange(now.pulse, next, Relaxed, Relaxed))
+                .is_ok()
+        };
+        (self.to_stand_by.is_overcome() && is_first()).then_some(rate)
+    }
+
+    /// Watches for as long as the others keep up `rate`. Returns true, with the others still
+    /// keeping it up, if another searcher can take over the watch.
+    pub(super) fn stand_by(&mut self, engine: &Engine, rate: Rate) -> bool {
+        let mut has_paid: bool = false;
+        let is_relieved: bool = loop {
+            let before: Reading = self.last;
+            while sync::now() - before.time < WATCH {
+                sync::yield_now();
+            }
+            self.last = engine.pulse.read();
+            if !self.last.since(before).is_at_least(rate) {
+                break false;
+            }
+            has_paid = true;
+            if engine.idle.searchers() > 1 {
+                break true;
+            }
+        };
+        self.to_stand_by.learn(has_paid);
+        is_relieved
+    }
+
+    fn gather(&mut self, engine: &Engine) {
+        if self.backlog == 0 && self.to_dally.is_overcome() {
+            let found: usize = engine.queue.len();
+            self.backlog = found;
+            if found < BATCH {
+                if engine
+                    .settings()
+                    .queue_capacity
+                    .is_none_or(|it| it >= ROOMY)
+                {
+                    while sync::now() - self.last.time < DALLY {
+                        sync::spin_loop();
+                    }
+                    self.backlog = engine.queue.len();
+                }
+                self.to_dally
+                    .learn(self.backlog >= found + BEAT as usize / 2);
+            }
+        }
+        // The last beat takes the remainder, so that none is too short to measure.
+        if (BEAT as usize / 2..2 * BEAT as usize).contains(&self.backlog) {
+            self.beat = self.backlog as u32;
+        }
+    }
+}
