@@ -62,6 +62,7 @@ pub use wait::Deadlock;
 #[doc(hidden)]
 pub mod __private {
     pub use crate::ctl::{Ctl, Snapshot};
+    pub use crate::task::slots::Slots;
 
     pub mod sync {
         pub use crate::sync::*;

@@ -10,13 +10,12 @@ use std::{fmt, mem};
 use crossbeam_utils::CachePadded;
 use pool_core::__private::sync::atomic::AtomicUsize;
 use pool_core::__private::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use pool_core::__private::sync::{self, Mutex};
+use pool_core::__private::Slots;
+use pool_core::__private::sync::{self, BriefMutex};
 use pool_core::{ConfigError, Task, TaskKey, WorkQueue};
 
 /// Tasks in a full segment. A model checker needs it small to reach the seams.
 const SEGMENT: usize = if cfg!(loom) { 2 } else { 256 };
-/// How many slots each side has the cache fetch at a time.
-const STRIDE: usize = 32;
 /// Emptied segments that are kept for reuse.
 const SPARES: usize = 4;
 
@@ -34,14 +33,14 @@ pub struct LinkedQueue {
 struct Side<T> {
     /// Tasks that have ever left, or ever come. It wraps, and is written under the lock.
     count: AtomicUsize,
-    inner: Mutex<T>,
+    inner: BriefMutex<T>,
 }
 
 #[derive(Default)]
 struct Segment {
     /// Rises from each segment to the next. It is the position of the tasks in it.
     id: u64,
-    tasks: VecDeque<Task>,
+    tasks: Slots,
 }
 
 #[repr(C)]
@@ -53,7 +52,7 @@ struct Tail {
     is_closed: bool,
     /// Segments between the head's and the open one. None is empty.
     sealed: VecDeque<Segment>,
-    spares: Vec<VecDeque<Task>>,
+    spares: Vec<Slots>,
 }
 
 impl LinkedQueue {
@@ -71,7 +70,7 @@ impl LinkedQueue {
         let tail: Tail = Tail {
             open: Segment {
                 id: 1,
-                tasks: VecDeque::new(),
+                tasks: Slots::default(),
             },
             room: 0,
             capacity,
@@ -89,15 +88,19 @@ impl LinkedQueue {
     #[cold]
     fn find_slot(&self, tail: &mut Tail) -> bool {
         if tail.room == 0 && !tail.is_closed {
-            tail.room = tail
-                .capacity
-                .unwrap_or(usize::MAX)
-                .saturating_sub(self.len());
+            tail.room = tail.capacity.unwrap_or(usize::MAX).saturating_sub(self.len());
         }
         if tail.room > 0 {
             tail.make_space();
         }
         tail.room > 0
+    }
+
+    #[inline(always)]
+    fn push(&self, tail: &mut Tail, task: Task) {
+        task.set_position(tail.open.id);
+        tail.open.tasks.push(task);
+        self.tail.count_one();
     }
 
     /// Gives an empty head the oldest segment.
@@ -107,8 +110,8 @@ impl LinkedQueue {
             return;
         }
         let mut tail = self.tail.inner.lock();
-        let emptied: VecDeque<Task> = mem::take(&mut head.tasks);
-        let mut surplus: Option<VecDeque<Task>> = None;
+        let emptied: Slots = mem::take(&mut head.tasks);
+        let mut surplus: Option<Slots> = None;
         if tail.sealed.is_empty() {
             *head = tail.replace_open(emptied);
         } else {
@@ -122,7 +125,6 @@ impl LinkedQueue {
             }
         }
         drop(tail);
-        sync::prefetch(head.slot(0), head.tasks.len().min(2 * STRIDE));
         drop(surplus);
     }
 }
@@ -130,7 +132,7 @@ impl LinkedQueue {
 impl<T> Side<T> {
     fn new(inner: T) -> CachePadded<Self> {
         CachePadded::new(Self {
-            inner: Mutex::new(inner),
+            inner: BriefMutex::new(inner),
             count: AtomicUsize::new(0),
         })
     }
@@ -143,34 +145,33 @@ impl<T> Side<T> {
 }
 
 impl Segment {
-    /// Where the task at `index` is, or will be. Only a hint for the cache.
-    #[inline]
-    fn slot(&self, index: usize) -> *const Task {
-        self.tasks.as_slices().0.as_ptr().wrapping_add(index)
+    fn remove(&mut self, key: TaskKey<'_>) -> Option<Task> {
+        self.tasks.remove(|task| key.matches(task))
     }
 
-    fn remove(&mut self, key: TaskKey<'_>) -> Option<Task> {
-        // From the back, where the child that a worker joins is.
-        let index: usize = self.tasks.iter().rposition(|task| key.matches(task))?;
-        self.tasks.remove(index)
+    /// Keeps a few tasks from holding on to a whole segment's memory.
+    fn compact(&mut self) {
+        if self.tasks.len() * 4 <= self.tasks.capacity() {
+            self.tasks.shrink_to_fit();
+        }
     }
 }
 
 impl Tail {
     fn make_space(&mut self) {
-        if self.open.tasks.len() >= SEGMENT {
-            let buffer: VecDeque<Task> = self.spares.pop().unwrap_or_default();
-            let full: Segment = self.replace_open(buffer);
-            self.sealed.push_back(full);
+        self.open.tasks.rewind();
+        if self.open.tasks.is_full() {
+            let tasks: Slots = self.spares.pop().unwrap_or_else(|| Slots::new(SEGMENT));
+            let mut full: Segment = self.replace_open(tasks);
+            if !full.tasks.is_empty() {
+                full.compact();
+                self.sealed.push_back(full);
+            }
         }
-        self.open
-            .tasks
-            .reserve_exact(SEGMENT - self.open.tasks.len());
     }
 
-    fn replace_open(&mut self, mut tasks: VecDeque<Task>) -> Segment {
-        // Starts again at the front of the buffer, which is the part most likely to be cached.
-        tasks.clear();
+    fn replace_open(&mut self, mut tasks: Slots) -> Segment {
+        tasks.rewind();
         let id: u64 = self.open.id + 1;
         mem::replace(&mut self.open, Segment { id, tasks })
     }
@@ -186,14 +187,13 @@ impl Tail {
             .ok()?;
         let segment: &mut Segment = &mut self.sealed[index];
         let task: Task = segment.remove(key)?;
-        // Otherwise a few tasks could keep many segments' worth of memory.
         if segment.tasks.is_empty() {
             self.sealed.remove(index);
             if self.sealed.is_empty() {
                 self.sealed.shrink_to(SPARES);
             }
-        } else if segment.tasks.len() * 4 <= segment.tasks.capacity() {
-            segment.tasks.shrink_to_fit();
+        } else {
+            segment.compact();
         }
         Some(task)
     }
@@ -201,40 +201,23 @@ impl Tail {
 
 impl WorkQueue for LinkedQueue {
     fn offer(&self, task: Task) -> Result<(), Task> {
-        let mut guard = self.tail.inner.lock();
-        let tail: &mut Tail = &mut guard;
-        // In this shape the task is copied once, straight into its slot.
-        loop {
-            task.set_position(tail.open.id);
-            if tail.room > 0 && tail.open.tasks.len() != tail.open.tasks.capacity() {
-                break;
-            }
-            if !self.find_slot(tail) {
-                return Err(task);
-            }
+        let mut tail = sync::lock_in_turns(&self.tail.inner);
+        if (tail.room == 0 || tail.open.tasks.is_full()) && !self.find_slot(&mut tail) {
+            return Err(task);
         }
-        tail.open.tasks.push_back(task);
         tail.room -= 1;
-        self.tail.count_one();
-        // Not at the first slot, so that a task that comes alone does not pay for it.
-        let next: usize = tail.open.tasks.len();
-        if next % STRIDE == 2 {
-            let slots: usize = (STRIDE + 2).min(tail.open.tasks.capacity() - next);
-            sync::prefetch_to_write(tail.open.slot(next), slots);
-        }
+        self.push(&mut tail, task);
         Ok(())
     }
 
     fn offer_past_bound(&self, task: Task) -> Result<(), Task> {
-        let mut tail = self.tail.inner.lock();
+        let mut tail = sync::lock_in_turns(&self.tail.inner);
         if tail.is_closed {
             return Err(task);
         }
         tail.room = tail.room.saturating_sub(1);
         tail.make_space();
-        task.set_position(tail.open.id);
-        tail.open.tasks.push_back(task);
-        self.tail.count_one();
+        self.push(&mut tail, task);
         Ok(())
     }
 
@@ -242,12 +225,11 @@ impl WorkQueue for LinkedQueue {
         let mut head = self.head.inner.lock();
         if head.tasks.is_empty() {
             self.take_over(&mut head);
-        } else if head.tasks.len() % STRIDE == 0 {
-            sync::prefetch(head.slot(STRIDE), STRIDE.min(head.tasks.len() - STRIDE));
         }
-        let task: Task = head.tasks.pop_front()?;
-        self.head.count_one();
-        Some(task)
+        if !head.tasks.is_empty() {
+            self.head.count_one();
+        }
+        head.tasks.pop()
     }
 
     fn remove(&self, key: TaskKey<'_>) -> Option<Task> {

@@ -7,7 +7,7 @@ const LINE: usize = 64;
 
 /// Starts fetching `count` values from `first` on, which this thread is about to read.
 #[inline]
-pub fn prefetch<T>(first: *const T, count: usize) {
+pub(crate) fn prefetch<T>(first: *const T, count: usize) {
     for _line in lines(first, count) {
         #[cfg(all(target_arch = "x86_64", not(miri)))]
         // SAFETY: the instruction cannot fault, and changes nothing that a program can see.
@@ -19,7 +19,7 @@ pub fn prefetch<T>(first: *const T, count: usize) {
 
 /// As [`prefetch`], for values that this thread is about to write.
 #[inline]
-pub fn prefetch_to_write<T>(first: *const T, count: usize) {
+pub(crate) fn prefetch_to_write<T>(first: *const T, count: usize) {
     for _line in lines(first, count) {
         #[cfg(all(target_arch = "x86_64", not(miri)))]
         // SAFETY: as for `prefetch`. A processor that lacks the instruction skips it.

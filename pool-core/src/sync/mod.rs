@@ -6,13 +6,26 @@
 #[cfg_attr(loom, path = "model.rs")]
 #[cfg_attr(not(loom), path = "native.rs")]
 mod backend;
+#[cfg(not(loom))]
+#[allow(unsafe_code)]
+mod brief;
 #[allow(unsafe_code)]
 mod cache;
 
 use std::time::{Duration, Instant};
 
 pub use backend::*;
-pub use cache::{prefetch, prefetch_to_write};
+#[cfg(loom)]
+pub use backend::Mutex as BriefMutex;
+#[cfg(not(loom))]
+pub use brief::{BriefMutex, lock_in_turns};
+pub(crate) use cache::{prefetch, prefetch_to_write};
+
+/// Taking turns only saves time, so a model leaves it out.
+#[cfg(loom)]
+pub fn lock_in_turns<T>(mutex: &BriefMutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock()
+}
 
 /// The moment `limit` from now, or `None` if that is too far away to represent.
 pub fn deadline_after(limit: Duration) -> Option<Instant> {

@@ -9,6 +9,8 @@ mod handle;
 #[allow(unsafe_code)]
 pub(crate) mod info;
 mod join;
+#[allow(unsafe_code)]
+pub(crate) mod slots;
 pub(crate) mod state;
 
 use std::fmt;

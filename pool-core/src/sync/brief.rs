@@ -1,0 +1,99 @@
+//! A lock for sections of a few nanoseconds, on the path of every task.
+//!
+//! Nobody is woken when it is released, so releasing is a plain store, and that halves its cost. A
+//! waiter spins, then yields, and then naps, which lets a holder of any priority finish.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::{Duration, Instant};
+use std::{hint, thread};
+
+use parking_lot::lock_api::{self, GuardSend, RawMutex};
+
+const SPINS: u32 = 5;
+const YIELDS: u32 = 8;
+const NAP: Duration = Duration::from_micros(20);
+
+/// Collisions this close together, so many times in a row, are a fight.
+const RAPID: Duration = Duration::from_micros(1);
+const FIGHT: u8 = 2;
+/// How long the loser of a fight keeps away.
+const RETREAT: Duration = Duration::from_micros(20);
+
+/// A mutex that must never be held across anything slow.
+pub type BriefMutex<T> = lock_api::Mutex<RawBriefMutex, T>;
+
+/// The flag of a [`BriefMutex`].
+#[derive(Debug)]
+pub struct RawBriefMutex(AtomicBool);
+
+// SAFETY: only the swap that changes the flag from false succeeds, and it acquires what the last
+// holder's store released.
+unsafe impl RawMutex for RawBriefMutex {
+    const INIT: Self = Self(AtomicBool::new(false));
+    type GuardMarker = GuardSend;
+
+    #[inline]
+    fn lock(&self) {
+        if !self.try_lock() {
+            self.wait();
+        }
+    }
+
+    #[inline]
+    fn try_lock(&self) -> bool {
+        !self.0.swap(true, Acquire)
+    }
+
+    #[inline]
+    unsafe fn unlock(&self) {
+        self.0.store(false, Release);
+    }
+}
+
+impl RawBriefMutex {
+    #[cold]
+    fn wait(&self) {
+        let mut round: u32 = 0;
+        loop {
+            match round {
+                ..SPINS => (0..2 << round).for_each(|_| hint::spin_loop()),
+                _ if round < SPINS + YIELDS => thread::yield_now(),
+                _ => thread::sleep(NAP),
+            }
+            if self.try_lock() {
+                return;
+            }
+            round = round.saturating_add(1);
+        }
+    }
+}
+
+/// Locks `mutex` for a thread that may be doing little else.
+///
+/// Two such threads would pass the lock's cache line back and forth for every operation. Taking
+/// turns of some microseconds is several times faster for both.
+#[inline]
+pub fn lock_in_turns<T>(mutex: &BriefMutex<T>) -> lock_api::MutexGuard<'_, RawBriefMutex, T> {
+    mutex.try_lock().unwrap_or_else(|| collide(mutex))
+}
+
+#[cold]
+fn collide<T>(mutex: &BriefMutex<T>) -> lock_api::MutexGuard<'_, RawBriefMutex, T> {
+    thread_local!(static LAST: Cell<Option<(Instant, u8)>> = const { Cell::new(None) });
+
+    let now: Instant = Instant::now();
+    let run: u8 = match LAST.take() {
+        Some((time, run)) if now - time < RAPID => run + 1,
+        _ => 0,
+    };
+    if run < FIGHT {
+        LAST.set(Some((now, run)));
+    } else {
+        while now.elapsed() < RETREAT {
+            thread::yield_now();
+        }
+    }
+    mutex.lock()
+}
