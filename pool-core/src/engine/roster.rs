@@ -17,8 +17,8 @@ pub(super) struct Roster {
     pub(super) slots: BTreeMap<u64, Arc<Slot>>,
     /// The threads that are still in their main function.
     pub(super) running: BTreeMap<u64, JoinHandle<()>>,
-    /// The thread that left its main function last. Each joins the one before, so joining this
-    /// one accounts for them all, and at most one is ever kept.
+    /// The thread that left its main function last. Each joins whichever it finds here before it
+    /// takes the place, so joining this one accounts for them all, and at most one is ever kept.
     pub(super) last_out: Option<JoinHandle<()>>,
     /// Threads that have yet to finish their thread-local destructors.
     pub(super) unfinished: usize,

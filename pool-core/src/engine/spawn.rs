@@ -229,12 +229,14 @@ impl Engine {
             context::adopt(&engine);
             unwind::contain(|| main(&engine));
             let mut roster = engine.roster.lock();
-            let own: Option<JoinHandle<()>> = roster.running.remove(&key);
-            let previous: Option<JoinHandle<()>> = std::mem::replace(&mut roster.last_out, own);
-            drop(roster);
-            if let Some(previous) = previous {
+            // Only a thread that waits for no other is left to be joined. In a chain of joins they
+            // would end one by one, more slowly than a busy pool can start them.
+            while let Some(previous) = roster.last_out.take() {
+                drop(roster);
                 let _ = previous.join();
+                roster = engine.roster.lock();
             }
+            roster.last_out = roster.running.remove(&key);
         };
         let last = move || {
             leaver.thread_finished();
