@@ -1,16 +1,16 @@
 //! Submitters append to the tail's open segment under one lock, and workers pop from the head's
-//! segment under another. The two sides meet only when the head runs out and takes over the oldest
-//! segment, so they share cache lines once per segment and not once per task.
+//! segment under another. Full segments wait in the middle, so the two sides share cache lines once
+//! per segment and not once per task. Only a head that finds the middle empty goes to the tail.
 //!
-//! Where both locks are held, the head's is taken first.
+//! Locks are taken in the order head, tail, middle.
 
 use std::collections::VecDeque;
 use std::{fmt, mem};
 
 use crossbeam_utils::CachePadded;
-use pool_core::__private::sync::atomic::AtomicUsize;
-use pool_core::__private::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use pool_core::__private::Slots;
+use pool_core::__private::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use pool_core::__private::sync::atomic::{AtomicBool, AtomicUsize};
 use pool_core::__private::sync::{self, BriefMutex};
 use pool_core::{ConfigError, Task, TaskKey, WorkQueue};
 
@@ -24,23 +24,17 @@ const SPARES: usize = 4;
 /// It takes memory as it fills, 40 bytes a task, and gives it back as it drains. This is the
 /// fastest queue here, and the one that the presets use.
 pub struct LinkedQueue {
-    head: CachePadded<Side<Segment>>,
-    tail: CachePadded<Side<Tail>>,
+    head: CachePadded<End<Segment>>,
+    tail: CachePadded<End<Tail>>,
+    middle: CachePadded<Middle>,
 }
 
 // In this order, all that an offer or a poll touches is in one cache line.
 #[repr(C)]
-struct Side<T> {
+struct End<T> {
     /// Tasks that have ever left, or ever come. It wraps, and is written under the lock.
     count: AtomicUsize,
     inner: BriefMutex<T>,
-}
-
-#[derive(Default)]
-struct Segment {
-    /// Rises from each segment to the next. It is the position of the tasks in it.
-    id: u64,
-    tasks: Slots,
 }
 
 #[repr(C)]
@@ -50,9 +44,27 @@ struct Tail {
     room: usize,
     capacity: Option<usize>,
     is_closed: bool,
-    /// Segments between the head's and the open one. None is empty.
+}
+
+#[derive(Default)]
+struct Middle {
+    /// Whether `sealed` has a segment. It becomes true only under the tail's lock as well.
+    is_occupied: AtomicBool,
+    inner: BriefMutex<Segments>,
+}
+
+#[derive(Default)]
+struct Segments {
+    /// Oldest first. None is empty.
     sealed: VecDeque<Segment>,
     spares: Vec<Slots>,
+}
+
+#[derive(Default)]
+struct Segment {
+    /// Rises from each segment to the next. It is the position of the tasks in it.
+    id: u64,
+    tasks: Slots,
 }
 
 impl LinkedQueue {
@@ -67,20 +79,17 @@ impl LinkedQueue {
     }
 
     fn new(capacity: Option<usize>) -> Self {
+        let tasks: Slots = Slots::default();
         let tail: Tail = Tail {
-            open: Segment {
-                id: 1,
-                tasks: Slots::default(),
-            },
+            open: Segment { id: 1, tasks },
             room: 0,
             capacity,
             is_closed: false,
-            sealed: VecDeque::new(),
-            spares: Vec::new(),
         };
         Self {
-            head: Side::new(Segment::default()),
-            tail: Side::new(tail),
+            head: End::new(Segment::default()),
+            tail: End::new(tail),
+            middle: CachePadded::default(),
         }
     }
 
@@ -88,12 +97,29 @@ impl LinkedQueue {
     #[cold]
     fn find_slot(&self, tail: &mut Tail) -> bool {
         if tail.room == 0 && !tail.is_closed {
-            tail.room = tail.capacity.unwrap_or(usize::MAX).saturating_sub(self.len());
+            let capacity: usize = tail.capacity.unwrap_or(usize::MAX);
+            tail.room = capacity.saturating_sub(self.len());
         }
         if tail.room > 0 {
-            tail.make_space();
+            self.make_space(tail);
         }
         tail.room > 0
+    }
+
+    fn make_space(&self, tail: &mut Tail) {
+        tail.open.tasks.rewind();
+        if !tail.open.tasks.is_full() {
+            return;
+        }
+        let mut full: Segment = tail.replace_open(Slots::default());
+        full.compact();
+        let spare: Option<Slots> = self.middle.edit(|segments| {
+            if !full.tasks.is_empty() {
+                segments.sealed.push_back(full);
+            }
+            segments.spares.pop()
+        });
+        tail.open.tasks = spare.unwrap_or_else(|| Slots::new(SEGMENT));
     }
 
     #[inline(always)]
@@ -106,41 +132,78 @@ impl LinkedQueue {
     /// Gives an empty head the oldest segment.
     #[inline(never)]
     fn take_over(&self, head: &mut Segment) {
-        if self.is_empty() {
-            return;
-        }
-        let mut tail = self.tail.inner.lock();
-        let emptied: Slots = mem::take(&mut head.tasks);
-        let mut surplus: Option<Slots> = None;
-        if tail.sealed.is_empty() {
-            *head = tail.replace_open(emptied);
-        } else {
-            *head = tail.sealed.pop_front().expect("it is not empty");
-            if tail.sealed.is_empty() {
-                tail.sealed.shrink_to(SPARES);
+        head.tasks.rewind();
+        if !self.middle.is_occupied() {
+            if self.is_empty() {
+                return;
             }
-            match tail.spares.len() < SPARES && emptied.capacity() >= SEGMENT {
-                true => tail.spares.push(emptied),
-                false => surplus = Some(emptied),
+            let mut tail = self.tail.inner.lock();
+            if !self.middle.is_occupied() {
+                *head = tail.replace_open(mem::take(&mut head.tasks));
+                return;
             }
         }
-        drop(tail);
+        // Only the holder of the head's lock takes segments out, so the one that was seen is there.
+        let surplus: Option<Slots> = self.middle.edit(|segments| {
+            let emptied: Slots = mem::replace(head, segments.sealed.pop_front()?).tasks;
+            if segments.spares.len() >= SPARES || emptied.capacity() < SEGMENT {
+                return Some(emptied);
+            }
+            segments.spares.push(emptied);
+            None
+        });
         drop(surplus);
     }
 }
 
-impl<T> Side<T> {
+impl<T> End<T> {
     fn new(inner: T) -> CachePadded<Self> {
         CachePadded::new(Self {
-            inner: BriefMutex::new(inner),
             count: AtomicUsize::new(0),
+            inner: BriefMutex::new(inner),
         })
     }
 
     #[inline]
     fn count_one(&self) {
-        self.count
-            .store(self.count.load(Relaxed).wrapping_add(1), Release);
+        let count: usize = self.count.load(Relaxed);
+        self.count.store(count.wrapping_add(1), Release);
+    }
+}
+
+impl Tail {
+    fn replace_open(&mut self, tasks: Slots) -> Segment {
+        let id: u64 = self.open.id + 1;
+        mem::replace(&mut self.open, Segment { id, tasks })
+    }
+}
+
+impl Middle {
+    fn is_occupied(&self) -> bool {
+        self.is_occupied.load(Relaxed)
+    }
+
+    fn edit<R>(&self, change: impl FnOnce(&mut Segments) -> R) -> R {
+        let mut segments = self.inner.lock();
+        let result: R = change(&mut segments);
+        self.is_occupied.store(!segments.sealed.is_empty(), Relaxed);
+        if segments.sealed.is_empty() {
+            segments.sealed.shrink_to(2 * SPARES);
+        }
+        result
+    }
+}
+
+impl Segments {
+    fn remove(&mut self, key: TaskKey<'_>) -> Option<Task> {
+        let sealed: &mut VecDeque<Segment> = &mut self.sealed;
+        let index: usize = (sealed.binary_search_by_key(&key.position(), |it| it.id)).ok()?;
+        let task: Task = sealed[index].remove(key)?;
+        match sealed[index].tasks.is_empty() {
+            true => drop(sealed.remove(index)),
+            false => sealed[index].compact(),
+        }
+        Some(task)
     }
 }
 
@@ -154,48 +217,6 @@ impl Segment {
         if self.tasks.len() * 4 <= self.tasks.capacity() {
             self.tasks.shrink_to_fit();
         }
-    }
-}
-
-impl Tail {
-    fn make_space(&mut self) {
-        self.open.tasks.rewind();
-        if self.open.tasks.is_full() {
-            let tasks: Slots = self.spares.pop().unwrap_or_else(|| Slots::new(SEGMENT));
-            let mut full: Segment = self.replace_open(tasks);
-            if !full.tasks.is_empty() {
-                full.compact();
-                self.sealed.push_back(full);
-            }
-        }
-    }
-
-    fn replace_open(&mut self, mut tasks: Slots) -> Segment {
-        tasks.rewind();
-        let id: u64 = self.open.id + 1;
-        mem::replace(&mut self.open, Segment { id, tasks })
-    }
-
-    fn remove(&mut self, key: TaskKey<'_>) -> Option<Task> {
-        if key.position() == self.open.id {
-            return self.open.remove(key);
-        }
-        let by_id = |segment: &Segment| segment.id;
-        let index: usize = self
-            .sealed
-            .binary_search_by_key(&key.position(), by_id)
-            .ok()?;
-        let segment: &mut Segment = &mut self.sealed[index];
-        let task: Task = segment.remove(key)?;
-        if segment.tasks.is_empty() {
-            self.sealed.remove(index);
-            if self.sealed.is_empty() {
-                self.sealed.shrink_to(SPARES);
-            }
-        } else {
-            segment.compact();
-        }
-        Some(task)
     }
 }
 
@@ -216,7 +237,7 @@ impl WorkQueue for LinkedQueue {
             return Err(task);
         }
         tail.room = tail.room.saturating_sub(1);
-        tail.make_space();
+        self.make_space(&mut tail);
         self.push(&mut tail, task);
         Ok(())
     }
@@ -234,9 +255,14 @@ impl WorkQueue for LinkedQueue {
 
     fn remove(&self, key: TaskKey<'_>) -> Option<Task> {
         let mut head = self.head.inner.lock();
-        let task: Task = match key.position() == head.id {
-            true => head.remove(key)?,
-            false => self.tail.inner.lock().remove(key)?,
+        let task: Task = if key.position() == head.id {
+            head.remove(key)?
+        } else {
+            let mut tail = self.tail.inner.lock();
+            match key.position() == tail.open.id {
+                true => tail.open.remove(key)?,
+                false => self.middle.edit(|segments| segments.remove(key))?,
+            }
         };
         self.head.count_one();
         Some(task)

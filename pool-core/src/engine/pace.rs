@@ -22,13 +22,14 @@ use crate::wait::Reluctance;
 
 /// Tasks between two looks at the rate.
 const BEAT: u32 = 32;
+const LONGEST_BEAT: u32 = 128;
 /// Nanoseconds for each task, over the whole pool, below which the rate is brisk.
 const BRISK: u64 = 400;
 /// The time between two looks of a worker that stands by.
 const WATCH: Duration = Duration::from_micros(12);
 /// How long a worker dallies, and the backlog below which it does.
-const DALLY: Duration = Duration::from_micros(3);
-const BATCH: usize = 192;
+const DALLY: Duration = Duration::from_micros(5);
+const BATCH: usize = 256;
 /// A queue with less room than this might fill up during a dally.
 const ROOMY: usize = 1024;
 
@@ -168,10 +169,10 @@ impl Pace {
     }
 
     fn gather(&mut self, engine: &Engine) {
-        if self.backlog == 0 && self.to_dally.is_overcome() {
+        if self.backlog <= BATCH && self.to_dally.is_overcome() {
             let found: usize = engine.queue.len();
             self.backlog = found;
-            if found < BATCH {
+            if found <= BATCH {
                 if engine
                     .settings()
                     .queue_capacity
@@ -186,9 +187,6 @@ impl Pace {
                     .learn(self.backlog >= found + BEAT as usize / 2);
             }
         }
-        // The last beat takes the remainder, so that none is too short to measure.
-        if (BEAT as usize / 2..2 * BEAT as usize).contains(&self.backlog) {
-            self.beat = self.backlog as u32;
-        }
+        self.beat = (self.backlog / 2).clamp(BEAT as usize, LONGEST_BEAT as usize) as u32;
     }
 }

@@ -34,7 +34,11 @@ impl Worker<'_> {
         fence(SeqCst);
         if !is_bare || engine.room.is_occupied() {
             self.run_taken(&mut polled);
-        } else if let Some(Task { body: Body::Plain(closure), info }) = polled {
+        } else if let Some(Task {
+            body: Body::Plain(closure),
+            info,
+        }) = polled
+        {
             self.begin();
             let has_panicked: bool = self.call(closure, info).map(unwind::dispose).is_some();
             self.end(0, has_panicked);
@@ -45,7 +49,9 @@ impl Worker<'_> {
 
     #[inline(never)]
     fn run_taken(&self, polled: &mut Option<Task>) {
-        if let Some(task) = polled.take() { self.run_accepted(task) }
+        if let Some(task) = polled.take() {
+            self.run_accepted(task)
+        }
     }
 
     /// Runs a task that has just left a queue, after telling a blocked submitter of its slot.

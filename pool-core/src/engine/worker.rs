@@ -83,13 +83,9 @@ impl<'a> Worker<'a> {
         let mut crowding: Option<Rate> = None;
         loop {
             for _ in 0..pace.beat() {
-                // Each source of tasks has its own call, so that the usual one moves no task about.
-                if crowding.is_none()
-                    && self.has_only_the_queue()
-                    && let Some(task) = self.engine.queue.poll()
-                {
-                    self.run_polled(task);
-                } else if !self.run_next(&mut pace, crowding.take()) {
+                let has_run: bool =
+                    crowding.is_none() && self.has_only_the_queue() && self.poll_and_run();
+                if !has_run && !self.run_next(&mut pace, crowding.take()) {
                     return;
                 }
             }

@@ -5,13 +5,15 @@
 
 use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
 use parking_lot::lock_api::{self, GuardSend, RawMutex};
 
+/// Rounds of spinning, and the pauses in the first. Each round has twice as many as the last.
 const SPINS: u32 = 5;
+const PAUSES: u32 = 4;
 const YIELDS: u32 = 8;
 const NAP: Duration = Duration::from_micros(20);
 
@@ -24,14 +26,21 @@ const RETREAT: Duration = Duration::from_micros(20);
 /// A mutex that must never be held across anything slow.
 pub type BriefMutex<T> = lock_api::Mutex<RawBriefMutex, T>;
 
-/// The flag of a [`BriefMutex`].
+/// The state of a [`BriefMutex`].
 #[derive(Debug)]
-pub struct RawBriefMutex(AtomicBool);
+pub struct RawBriefMutex {
+    is_locked: AtomicBool,
+    /// Asks newcomers to let a waiter go first. A thread that locks in a loop leaves no gap.
+    is_wanted: AtomicBool,
+}
 
-// SAFETY: only the swap that changes the flag from false succeeds, and it acquires what the last
+// SAFETY: only the swap that changes `is_locked` from false succeeds, and it acquires what the last
 // holder's store released.
 unsafe impl RawMutex for RawBriefMutex {
-    const INIT: Self = Self(AtomicBool::new(false));
+    const INIT: Self = Self {
+        is_locked: AtomicBool::new(false),
+        is_wanted: AtomicBool::new(false),
+    };
     type GuardMarker = GuardSend;
 
     #[inline]
@@ -43,12 +52,12 @@ unsafe impl RawMutex for RawBriefMutex {
 
     #[inline]
     fn try_lock(&self) -> bool {
-        !self.0.swap(true, Acquire)
+        !self.is_wanted.load(Relaxed) && !self.is_locked.swap(true, Acquire)
     }
 
     #[inline]
     unsafe fn unlock(&self) {
-        self.0.store(false, Release);
+        self.is_locked.store(false, Release);
     }
 }
 
@@ -57,13 +66,16 @@ impl RawBriefMutex {
     fn wait(&self) {
         let mut round: u32 = 0;
         loop {
+            if round > 0 {
+                self.is_wanted.store(round < SPINS, Relaxed);
+            }
             match round {
-                ..SPINS => (0..2 << round).for_each(|_| hint::spin_loop()),
+                ..SPINS => (0..PAUSES << round).for_each(|_| hint::spin_loop()),
                 _ if round < SPINS + YIELDS => thread::yield_now(),
                 _ => thread::sleep(NAP),
             }
-            if self.try_lock() {
-                return;
+            if !self.is_locked.swap(true, Acquire) {
+                return self.is_wanted.store(false, Relaxed);
             }
             round = round.saturating_add(1);
         }

@@ -14,9 +14,9 @@ mod cache;
 
 use std::time::{Duration, Instant};
 
-pub use backend::*;
 #[cfg(loom)]
 pub use backend::Mutex as BriefMutex;
+pub use backend::*;
 #[cfg(not(loom))]
 pub use brief::{BriefMutex, lock_in_turns};
 pub(crate) use cache::{prefetch, prefetch_to_write};

@@ -131,7 +131,9 @@ impl Slots {
 
     fn tasks(&self) -> &[Task] {
         // SAFETY: by the invariant these slots are in bounds and hold tasks.
-        unsafe { std::slice::from_raw_parts(self.slots.as_ptr().add(self.start).cast(), self.len()) }
+        unsafe {
+            std::slice::from_raw_parts(self.slots.as_ptr().add(self.start).cast(), self.len())
+        }
     }
 
     #[inline(never)]
