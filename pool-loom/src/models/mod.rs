@@ -22,10 +22,12 @@ mod group;
 mod hand_off;
 mod handle;
 mod idle;
+mod lanes;
 mod linked_queue;
 mod resize;
 mod retire;
 mod room;
+mod scheduler;
 mod scope;
 mod shutdown;
 mod termination;
@@ -48,6 +50,8 @@ pub(crate) fn all() -> Vec<Model> {
         linked_queue::all(),
         scope::all(),
         group::all(),
+        lanes::all(),
+        scheduler::all(),
     ];
     files.into_iter().flatten().collect()
 }

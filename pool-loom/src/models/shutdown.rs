@@ -40,10 +40,10 @@ fn hand_over_against_shutdown() {
 fn resume_against_shutdown() {
     let (pool, probe) = (asleep(fixed(1), 1), Probe::default());
     let other = beside(&pool, |pool| pool.shutdown());
-    let is_accepted: bool = ext::resume(&pool, Task::new(probe.task())).is_ok();
+    ext::resume(&pool, Task::new(probe.task()), ());
     other.outcome();
     assert_ends(&pool);
-    probe.assert(both_ways("accepted", is_accepted), 1);
+    probe.assert(both_ways("ran", probe.runs.get() > 0), 1);
 }
 
 fn first_submit_against_shutdown_now() {

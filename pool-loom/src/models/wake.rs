@@ -27,7 +27,7 @@ fn submit_against_falling_asleep() {
 fn resume_against_falling_asleep() {
     let ((pool, gate), probe) = (busy(fixed(1), 1), Probe::default());
     gate.count_down();
-    ext::resume(&pool, Task::new(probe.task())).unwrap();
+    ext::resume(&pool, Task::new(probe.task()), ());
     conclude();
     probe.assert(true, 1);
 }
