@@ -8,8 +8,8 @@ use super::shutdown::{graceful, is_accepted};
 use crate::tools::*;
 
 models! {
-    one_key_keeps_its_order: 2,
-    two_keys_meet: 2,
+    one_key_keeps_its_order: 3,
+    two_keys_meet: 3,
     submit_against_the_end_of_a_turn: 3,
     submit_against_last_time_out: 3,
     submit_against_shutdown: 2,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pool_executors::{Growth, PoolBuilder, ThreadPool};
+use pool_executors::{Growth, NewThread, PoolBuilder, ThreadPool};
 
 use crate::tools::*;
 
@@ -15,7 +15,7 @@ models! {
     shorter_keep_alive_against_falling_asleep: 3,
     extra_worker_against_falling_asleep: 3,
     time_out_called_off_against_another: 2,
-    two_extra_workers_start_together: 1,
+    two_extra_workers_start_together: 2,
     higher_core_against_submit: 2,
     higher_max_against_threads_first_submit: 2,
 }
@@ -87,10 +87,22 @@ fn time_out_called_off_against_another() {
 
 /// The size goes past the core size by two at once, and the first worker must still hear of it.
 fn two_extra_workers_start_together() {
-    let ((pool, gate), stuck) = (busy(elastic(1).max_size(3), 1), Latch::new(1));
+    let ((pool, gate), go, stuck) = (
+        busy(elastic(1).max_size(3), 1),
+        Latch::new(1),
+        Latch::new(1),
+    );
+    // The first worker falls asleep while both submitters are in the factory.
+    pool.set_thread_factory(move |thread: &NewThread<'_>| {
+        if thread.number == 3 {
+            prepare(|| gate.count_down());
+            go.count_down();
+        }
+        go.wait();
+        Ok(thread.builder())
+    });
     let task = stuck.waiting();
-    let other = beside(&pool, |pool| pool.execute(task).unwrap());
-    gate.count_down();
+    let other = prepare(|| beside(&pool, |pool| pool.execute(task).unwrap()));
     pool.execute(stuck.waiting()).unwrap();
     other.outcome();
     assert_rests_at(&pool, 2);

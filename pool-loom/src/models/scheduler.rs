@@ -9,15 +9,15 @@ use super::shutdown::{graceful, is_accepted};
 use crate::tools::*;
 
 models! {
-    schedule_against_the_clock: 2,
-    schedule_against_a_tick: 2,
-    schedule_against_shutdown: 1,
-    schedule_against_shutdown_now: 1,
-    due_task_against_cancel: 2,
+    schedule_against_the_clock: 3,
+    schedule_against_a_tick: 3,
+    schedule_against_shutdown: 2,
+    schedule_against_shutdown_now: 2,
+    due_task_against_cancel: 3,
     due_task_against_shutdown: 2,
     due_task_against_shutdown_now: 2,
     cancel_against_shutdown: 2,
-    series_against_cancel: 2,
+    series_against_cancel: 3,
     series_against_shutdown: 2,
     series_against_shutdown_now: 2,
 }
@@ -116,7 +116,6 @@ fn series_against_shutdown_now() {
 
 fn race(stop: fn(&ThreadPool) -> Vec<Task>) {
     let (pool, probe) = (asleep(fixed(1), 1), Probe::default());
-    // With the timer, the first worker and its successor, this thread and the other make five.
     let scheduler: Scheduler = Scheduler::new(&pool);
     let other = beside(&pool, move |pool| stop(&pool).len());
     let handle = scheduler.after(TICK).submit(probe.task());
