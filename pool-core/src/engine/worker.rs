@@ -263,6 +263,8 @@ impl<'a> Worker<'a> {
         if why != Leave::Surplus && self.may_fetch() {
             engine.alive.store(alive, Relaxed);
             handoff.inspect(|it| it.give());
+            // A sleeper that saw the lower count may have taken it for the core size.
+            engine.idle.nudge_all();
             return false;
         }
         engine.ctl.release();
