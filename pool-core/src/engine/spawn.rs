@@ -147,10 +147,6 @@ impl Engine {
         if outcome.is_ok() {
             fence(SeqCst);
             self.progress.notify_all();
-            if self.alive.load(Relaxed) == self.settings().core_size + 1 {
-                // Those who fell asleep while the pool was within its core size have no time limit.
-                self.idle.nudge_all();
-            }
             if self.handoff.is_some() {
                 self.room.notify_one();
             }
@@ -206,7 +202,12 @@ impl Engine {
         } else if duty == Duty::Overflow {
             self.tally.overflowed.fetch_add(1, Relaxed);
         } else {
-            roster.largest = roster.largest.max(self.alive.fetch_add(1, Relaxed) + 1);
+            let alive: usize = self.alive.fetch_add(1, Relaxed) + 1;
+            roster.largest = roster.largest.max(alive);
+            if alive == self.settings().core_size + 1 {
+                // Those who fell asleep while the pool was within its core size have no time limit.
+                self.idle.nudge_all();
+            }
             if let Some(handoff) = self.handoff.as_ref().filter(|_| !has_task) {
                 handoff.give();
             }
