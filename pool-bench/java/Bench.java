@@ -5,6 +5,7 @@ import java.util.concurrent.ArrayBlockingQueue;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.ForkJoinPool;
+import java.util.concurrent.ScheduledThreadPoolExecutor;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.Collectors;
@@ -57,6 +58,11 @@ public final class Bench {
                         new ThreadPoolExecutor.CallerRunsPolicy());
             case "java-tpe Cached":
                 return Executors.newCachedThreadPool();
+            case "java-stpe Unbounded":
+            case "java-stpe-remove Unbounded":
+                ScheduledThreadPoolExecutor scheduler = new ScheduledThreadPoolExecutor(WORKERS);
+                scheduler.setRemoveOnCancelPolicy(CONTENDER.endsWith("remove"));
+                return scheduler;
             default:
                 throw new IllegalArgumentException(CONTENDER + " has no shape " + shape);
         }

@@ -1,11 +1,15 @@
 import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadMXBean;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Map;
+import java.util.concurrent.Callable;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Future;
 import java.util.concurrent.Phaser;
+import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
@@ -20,7 +24,7 @@ final class Workloads {
 
     private static final Body BODY = Body.valueOf(System.getProperty("body"));
     private static final int SUBMITTERS = Integer.getInteger("submitters");
-    private static final int BATCH = Integer.getInteger("batch");
+    static final int BATCH = Integer.getInteger("batch");
     private static final int SHORT = 470;
 
     private final ExecutorService pool;
@@ -43,6 +47,9 @@ final class Workloads {
             case "Lifecycle": return timed(tasks, () -> lifecycle(tasks));
             case "Paced": return paced(tasks, gap);
             case "Memory": return memory(tasks);
+            case "Race": return races(tasks);
+            case "Timers": return Timers.cancelled(tasks);
+            case "Lateness": return Timers.lateness((ScheduledExecutorService) pool, tasks, gap);
             default: throw new IllegalArgumentException("no workload " + Bench.WORK);
         }
     }
@@ -75,6 +82,22 @@ final class Workloads {
                 }
             }
         }
+    }
+
+    private Map<String, Double> races(int tasks) throws Exception {
+        long start = System.nanoTime();
+        for (int from = 0; from < tasks; from += BATCH) {
+            List<Callable<Long>> entrants = new ArrayList<>(BATCH);
+            for (int n = 0; n < BATCH; n++) {
+                long id = from + n;
+                entrants.add(() -> id);
+            }
+            long winner = pool.invokeAny(entrants);
+            if (winner < from || winner >= from + BATCH) {
+                throw new AssertionError("the winner is of another race");
+            }
+        }
+        return perTask(start, tasks);
     }
 
     private void plant(int id, int nodes) {

@@ -1,5 +1,6 @@
 //! Every row: its job, its contenders and its targets. Sizes scale with the core count.
 
+mod features;
 mod headline;
 mod sweep;
 
@@ -10,6 +11,9 @@ use crate::job::{Body, Job, Shape, Via, Work};
 use crate::protocol::{Figure, OURS, Stage, Suite, Target};
 
 pub(crate) type Row = crate::protocol::Row<Job>;
+
+/// Our pool under `Abort`, as the baseline of another policy.
+pub(crate) const OURS_ABORT: &str = "ours-abort";
 
 pub(crate) fn rows() -> Vec<Row> {
     let base: Job = Job {
@@ -24,8 +28,14 @@ pub(crate) fn rows() -> Vec<Row> {
         batch: 1,
         capture: 16,
         gap: 0,
+        keys: 0,
     };
-    [headline::rows(base), sweep::rows(base)].concat()
+    [
+        headline::rows(base),
+        features::rows(base),
+        sweep::rows(base),
+    ]
+    .concat()
 }
 
 const RUST_PEERS: [&str; 7] = [

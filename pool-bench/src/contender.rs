@@ -1,4 +1,6 @@
-//! What a pool must offer to run the common workloads.
+//! What a pool must offer to run each family of workloads.
+
+use std::time::Duration;
 
 use crate::job::Job;
 
@@ -17,4 +19,23 @@ pub(crate) trait Contender: Sync + Sized + 'static {
 
     /// Ends the pool, and waits for its threads if it has a way to.
     fn end(self) {}
+}
+
+/// A pool that runs tasks after a delay.
+pub(crate) trait Scheduler: Sized + 'static {
+    type Timer;
+
+    /// Builds one that discards its timers when it is dropped.
+    fn build(job: &Job) -> Self;
+
+    fn schedule(&self, delay: Duration, task: impl FnOnce() + Send + 'static) -> Self::Timer;
+
+    fn cancel(timer: Self::Timer);
+}
+
+/// A pool that runs the tasks of one key in order.
+pub(crate) trait Keyed: Sized + 'static {
+    fn build(job: &Job) -> Self;
+
+    fn execute(&self, key: u64, task: impl FnOnce() + Send + 'static);
 }

@@ -17,10 +17,12 @@ pub(crate) struct Job {
     pub(crate) tasks: u64,
     /// Tasks submitted before each wait, for the workloads that repeat.
     pub(crate) batch: u64,
-    /// Bytes that each task of a burst captures.
+    /// Bytes that each task of a burst captures, or that each file holds.
     pub(crate) capture: usize,
-    /// Microseconds between submits, for [`Work::Paced`].
+    /// Microseconds between submits, or between timers' due times.
     pub(crate) gap: u64,
+    /// Distinct keys, for [`Work::Lanes`].
+    pub(crate) keys: u64,
 }
 
 /// How tasks are submitted and awaited.
@@ -46,6 +48,22 @@ pub(crate) enum Work {
     Overflow,
     /// Build a pool, run a task on it, and end it.
     Lifecycle,
+    /// From async code: submit a batch, await every result, repeat.
+    Await,
+    /// Spawn a batch that borrows from the stack, leave the scope, repeat.
+    Scope,
+    /// Read results in order, with at most a batch under way.
+    Map,
+    /// Submit a batch, take the first result and cancel the rest, repeat.
+    Race,
+    /// Submit everything at once, to run in order within each key.
+    Lanes,
+    /// Schedule a batch far ahead, cancel it, repeat.
+    Timers,
+    /// Schedule everything, and time how late each task starts.
+    Lateness,
+    /// Run a program that hashes a tree of files.
+    Checksum,
 }
 
 /// What each task does before it counts itself.
@@ -86,15 +104,19 @@ pub(crate) enum Via {
     Submit,
     Named,
     Deadline,
+    InvokeAll,
+    Completion,
     // Other queues.
     Array,
     Priority,
     Synchronous,
     // Other policies.
     Abort,
+    AbortWithReport,
     Block,
     Discard,
     DiscardOldest,
+    NewThreadRuns,
     // Other presets.
     Single,
     CpuBound,

@@ -2,7 +2,11 @@
 
 #![forbid(unsafe_code)]
 
+mod paths;
+
 use std::sync::{Arc, Barrier};
+
+pub use paths::{PATHS, Path, PerTask};
 
 /// Workers that are blocked until this is dropped, so that tasks stay in the queue.
 #[derive(Debug)]

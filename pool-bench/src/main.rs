@@ -17,7 +17,8 @@ use std::io;
 use anyhow::{Context, Result};
 use clap::Parser;
 
-use crate::job::Job;
+use crate::catalog::OURS_ABORT;
+use crate::job::{Job, Via};
 use crate::protocol::OURS;
 use crate::work::Round;
 
@@ -78,7 +79,11 @@ fn main() -> Result<()> {
 
 fn prepare(contender: &str, job: Job) -> Result<Round> {
     match contender {
-        OURS => Ok(ours::prepare(job)),
+        OURS => ours::prepare(job),
+        OURS_ABORT => ours::prepare(Job {
+            via: Via::Abort,
+            ..job
+        }),
         #[cfg(feature = "peers")]
         peer => peers::prepare(peer, job),
         #[cfg(not(feature = "peers"))]

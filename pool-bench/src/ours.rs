@@ -1,9 +1,14 @@
 //! This workspace's pool, through its public API.
 
+mod features;
+
 use std::hint::black_box;
 use std::time::Duration;
 
-use pool_executors::policies::{Abort, Block, CallerRuns, Discard, DiscardOldest};
+use anyhow::Result;
+use pool_executors::policies::{
+    Abort, AbortWithReport, Block, CallerRuns, Discard, DiscardOldest, NewThreadRuns, PolicyExt,
+};
 use pool_executors::queues::{ArrayQueue, LinkedQueue, PriorityQueue, SynchronousQueue};
 use pool_executors::{
     ConfigError, Executor, PoolBuilder, PoolHandle, Rejected, TaskHandle, ThreadPool, builders,
@@ -14,11 +19,11 @@ use crate::contender::Contender;
 use crate::job::{Job, Shape, Via};
 use crate::work::{self, Round};
 
-pub(crate) fn prepare(job: Job) -> Round {
-    match job.via {
+pub(crate) fn prepare(job: Job) -> Result<Round> {
+    Ok(features::prepare(job)?.unwrap_or_else(|| match job.via {
         Via::Usual => work::prepare::<Usual>(job),
         _ => work::prepare::<Varied>(job),
-    }
+    }))
 }
 
 /// Builds the pool that a job asks for.
@@ -40,8 +45,10 @@ fn builder(job: &Job) -> Result<PoolBuilder, ConfigError> {
             sized(ThreadPool::builder(SynchronousQueue::new())).policy(Block::new())
         }
         (Via::Block, _) => bounded().policy(Block::new()),
+        (Via::AbortWithReport, _) => bounded().policy(AbortWithReport::new()),
         (Via::Discard, _) => bounded().policy(Discard),
         (Via::DiscardOldest, _) => bounded().policy(DiscardOldest),
+        (Via::NewThreadRuns, _) => bounded().policy(NewThreadRuns::new().or_else(Block::new())),
         (Via::Single, _) => builders::single(),
         (Via::CpuBound, _) => builders::cpu_bound(),
         (Via::IoBound, _) => builders::io_bound(9.0)?,

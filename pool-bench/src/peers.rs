@@ -1,5 +1,7 @@
 //! The other Rust pools, each set up as its own documentation advises.
 
+mod features;
+
 use std::num::NonZeroUsize;
 use std::thread::{self, JoinHandle};
 
@@ -13,6 +15,9 @@ use crate::work::{self, Round};
 
 /// Sets up the peer with this name for a job.
 pub(crate) fn prepare(name: &str, job: Job) -> Result<Round> {
+    if let Some(round) = features::prepare(name, job)? {
+        return Ok(round);
+    }
     Ok(match name {
         "threadpool" => work::prepare::<threadpool::ThreadPool>(job),
         "rayon" => work::prepare::<rayon::ThreadPool>(job),

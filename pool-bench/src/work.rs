@@ -1,8 +1,12 @@
 //! The workloads that every pool runs, each written once over [`Contender`].
 
+pub(crate) mod checksum;
+pub(crate) mod groups;
 mod held;
+pub(crate) mod lanes;
 mod latency;
 mod throughput;
+pub(crate) mod timers;
 
 use std::hint::black_box;
 use std::ops::Range;
@@ -10,7 +14,7 @@ use std::sync::Barrier;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::contender::Contender;
 use crate::job::{Body, Job, Shape, Work};
@@ -42,6 +46,8 @@ pub(crate) fn prepare<P: Contender>(job: Job) -> Round {
             Work::Paced => latency::paced(pool()?, &job),
             Work::Contest => latency::contest(pool()?, &job),
             Work::Lifecycle => throughput::lifecycle::<P>(&job),
+            Work::Map => groups::window_of_handles(pool()?, &job),
+            work => bail!("this contender has no way to do {work:?}"),
         }
     })
 }
@@ -60,6 +66,13 @@ pub(crate) fn run(body: Body, id: u64) {
         Body::Mixed => {}
     }
     tally::done(id);
+}
+
+/// As [`run`], for a task whose result is its id.
+#[inline]
+pub(crate) fn answer(body: Body, id: u64) -> u64 {
+    run(body, id);
+    id
 }
 
 /// Times `submit`, and the wait until the tasks numbered `0..tasks` have all run.

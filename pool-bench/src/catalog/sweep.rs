@@ -2,6 +2,7 @@
 
 use pool_executors::{BACKLOG, MAX_THREADS};
 
+use super::features::{MAPS, SCHEDULERS};
 use super::{RUST_PEERS, Row};
 use crate::job::{Body, Job, Shape, Via, Work};
 use crate::protocol::{Stage, Suite, Target};
@@ -14,14 +15,20 @@ pub(super) fn rows(base: Job) -> Vec<Row> {
         tasks: 100_000,
         ..base
     };
-    [ways(base), sizes(base), conditions(base), tails(base)]
-        .concat()
-        .into_iter()
-        .map(|row| Row {
-            suite: Suite::Sweep,
-            ..row
-        })
-        .collect()
+    [
+        ways(base),
+        features(base),
+        sizes(base),
+        conditions(base),
+        tails(base),
+    ]
+    .concat()
+    .into_iter()
+    .map(|row| Row {
+        suite: Suite::Sweep,
+        ..row
+    })
+    .collect()
 }
 
 fn case(name: &str, work: &str, job: Job) -> Row {
@@ -46,6 +53,7 @@ fn ways(base: Job) -> Vec<Row> {
         ("policy-abort", "a submit to a full pool", Via::Abort, full),
         ("policy-discard", "a submit to a full pool", Via::Discard, full),
         ("policy-evict", "`DiscardOldest` on a full pool; peers drop the newest", Via::DiscardOldest, full),
+        ("policy-new-thread", "`NewThreadRuns`, then `Block`, with 1,024 slots; peers only wait", Via::NewThreadRuns, Job { slots: 1024, tasks: 20_000, ..waits }),
         ("preset-single", "back-pressure on `single()`", Via::Single, Job { workers: 1, ..waits }),
         ("preset-cpu-bound", "back-pressure on `cpu_bound()`", Via::CpuBound, waits),
         ("preset-io-bound", "back-pressure on `io_bound(9.0)`", Via::IoBound, Job { workers: (10 * base.workers).min(MAX_THREADS), ..waits }),
@@ -54,6 +62,34 @@ fn ways(base: Job) -> Vec<Row> {
     ]
     .map(|(name, work, via, job)| case(name, work, Job { via, ..job }))
     .into()
+}
+
+#[rustfmt::skip]
+fn features(base: Job) -> Vec<Row> {
+    let mut rows: Vec<Row> = Vec::new();
+    for (batch, tasks) in [(4, 8000), (10_000, 100_000)] {
+        let group: Job = Job { work: Work::Handles, batch, tasks, ..base };
+        rows.extend([
+            case(&format!("group-all-{batch}"), "`invoke_all`, by size; peers join each handle", Job { via: Via::InvokeAll, ..group }),
+            case(&format!("group-completion-{batch}"), "a `TaskGroup`, by size; peers join in submit order", Job { via: Via::Completion, ..group }),
+            case(&format!("group-any-{batch}"), "`invoke_any`, by size", Job { work: Work::Race, ..group }).against(&["java-tpe", "java-fjp"]),
+            case(&format!("scope-{batch}"), "scopes, by size", Job { work: Work::Scope, ..group }).against(&["rayon"]),
+        ]);
+    }
+    for (batch, tasks) in [(4, 10_000), (1024, 100_000)] {
+        rows.push(case(&format!("map-{batch}"), "ordered map of empty tasks, by window", Job { work: Work::Map, batch, tasks, ..base }).against(&MAPS));
+    }
+    let waits: Job = Job { shape: Shape::Waits, slots: BACKLOG, ..base };
+    for keys in [1, 1000] {
+        rows.push(case(&format!("lanes-{keys}"), "empty tasks, by keys", Job { work: Work::Lanes, keys, ..waits }).against(&["shards"]));
+    }
+    let timers: Job = Job { work: Work::Timers, ..base };
+    rows.extend([
+        case("await-full", "on tokio: 100,000 at once, past the bound; tokio has none", Job { work: Work::Await, batch: base.tasks, ..waits }).against(&["tokio"]),
+        case("timers-one", "schedule a time-out, cancel it, repeat", timers).against(&SCHEDULERS),
+        case("timers-same-delay", "schedule 100,000 with one delay, then cancel them", Job { batch: base.tasks, ..timers }).against(&SCHEDULERS),
+    ]);
+    rows
 }
 
 #[rustfmt::skip]

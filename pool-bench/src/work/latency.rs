@@ -16,11 +16,7 @@ use crate::protocol::Sample;
 use crate::tally::{self, Tally};
 
 pub(super) fn paced<P: Contender>(pool: &P, job: &Job) -> Result<Sample> {
-    // Leaked, so that a task reaches its entry without a reference count. Filled with ones, so
-    // that no page is first touched while it is timed.
-    let stamps =
-        || -> &'static [AtomicU64] { Vec::leak((0..job.tasks).map(|_| 1.into()).collect()) };
-    let [called, returned, started] = [stamps(), stamps(), stamps()];
+    let [called, returned, started] = [job.tasks; 3].map(stamps);
     let before: Tally = Tally::now();
     let cpu: ProcessTime = ProcessTime::now();
     from_submitters(job, &|ids| {
@@ -82,8 +78,14 @@ pub(super) fn contest<P: Contender>(pool: &P, job: &Job) -> Result<Sample> {
     ]))
 }
 
+/// An entry for each task. Leaked, so that a task reaches its entry without a reference count, and
+/// filled with ones, so that no page is first touched while it is timed.
+pub(super) fn stamps(tasks: u64) -> &'static [AtomicU64] {
+    Vec::leak((0..tasks).map(|_| 1.into()).collect())
+}
+
 /// Nanoseconds since the first call.
-fn clock() -> u64 {
+pub(super) fn clock() -> u64 {
     static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
     EPOCH.elapsed().as_nanos() as u64
 }

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::{self, Thread};
 use std::time::Instant;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
-use super::{batches, from_submitters, per_task, run, timed};
+use super::groups::in_order;
+use super::{answer, batches, from_submitters, per_task, run, timed};
 use crate::contender::Contender;
 use crate::job::{Body, Job};
 use crate::protocol::Sample;
@@ -39,10 +40,11 @@ pub(super) fn handles<P: Contender>(pool: &P, job: &Job) -> Result<Sample> {
     let mut handles: Vec<P::Handle> = Vec::with_capacity(job.batch as usize);
     timed(job.tasks, || {
         for ids in batches(job) {
-            handles.extend(ids.clone().map(|id| pool.submit(move || answer(id))));
-            for (id, handle) in ids.zip(handles.drain(..)) {
-                ensure!(P::join(handle) == id, "task {id} gave another's result");
-            }
+            handles.extend(
+                ids.clone()
+                    .map(|id| pool.submit(move || answer(Body::Empty, id))),
+            );
+            in_order(ids, handles.drain(..).map(P::join))?;
         }
         Ok(())
     })
@@ -90,16 +92,11 @@ pub(super) fn lifecycle<P: Contender>(job: &Job) -> Result<Sample> {
     timed(job.tasks, || {
         for id in 0..job.tasks {
             let pool: P = P::build(job);
-            P::join(pool.submit(move || answer(id)));
+            P::join(pool.submit(move || answer(Body::Empty, id)));
             pool.end();
         }
         Ok(())
     })
-}
-
-fn answer(id: u64) -> u64 {
-    tally::done(id);
-    id
 }
 
 fn capturing<P: Contender, const WORDS: usize>(pool: &P, _: Body, ids: Range<u64>) {

@@ -15,6 +15,10 @@ const BASELINE: &str = "pool-bench/baseline.json";
 /// their difference is free of start-up costs.
 const OPERATIONS: u32 = 20_000;
 
+/// Callgrind counts nothing inside these. When they merge free blocks depends on which thread freed
+/// last, which moved a path's count by a fifth from run to run. Allocations have their own figure.
+const ALLOCATOR: [&str; 5] = ["malloc", "calloc", "realloc", "posix_memalign", "free"];
+
 pub(super) fn run(sh: &Shell, options: &Options) -> Result<()> {
     let Some(now) = measure(sh, options)? else {
         return Ok(());
@@ -121,7 +125,7 @@ fn compare(baseline: &Counts, now: &Counts) -> Vec<Finding> {
             Count::Instructions if baseline.toolchain != now.toolchain => {
                 return Verdict::OtherToolchain;
             }
-            // The C library's allocator and copy routines differ a little between machines.
+            // The C library's copy and clock routines differ a little between machines.
             Count::Instructions => 0.5 + 0.02 * old,
             Count::Bytes => 0.5,
             Count::Allocations | Count::Atomics => 0.05,
@@ -153,14 +157,14 @@ fn measure(sh: &Shell, options: &Options) -> Result<Option<Counts>> {
         .context("--check needs valgrind")?;
     let folder: PathBuf = build::output(sh).join("bin");
     if !options.no_build {
-        build::cargo(sh, &["--bin", "counts"], &folder)?;
+        build::cargo(sh, &["--bin=counts", "--bin=heap"], &folder)?;
     }
     if options.build_only {
         return Ok(None);
     }
-    let program: PathBuf = build::program(&folder, "counts");
+    let [program, heap] = ["counts", "heap"].map(|name| build::program(&folder, name));
     let mut paths: BTreeMap<String, BTreeMap<Count, f64>> =
-        serde_json::from_str(&cmd!(sh, "{program} heap").read()?)?;
+        serde_json::from_str(&cmd!(sh, "{heap}").read()?)?;
     for (path, figures) in &mut paths {
         let short: [f64; 2] = callgrind(sh, &program, path, OPERATIONS)?;
         let long: [f64; 2] = callgrind(sh, &program, path, 2 * OPERATIONS)?;
@@ -189,8 +193,10 @@ fn callgrind(sh: &Shell, program: &Path, path: &str, operations: u32) -> Result<
         sh,
         "valgrind -q --tool=callgrind --collect-bus=yes --callgrind-out-file={profile}"
     )
+    .args(ALLOCATOR.map(|function| format!("--toggle-collect={function}")))
+    .arg("--collect-atstart=yes")
     .arg(program)
-    .args(["run", path, &operations])
+    .args([path, &operations])
     .quiet()
     .run()?;
     let profile: String = sh.read_file(profile)?;

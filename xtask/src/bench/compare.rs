@@ -27,13 +27,13 @@ pub(super) fn run(sh: &Shell, suite: Suite, options: &Options) -> Result<()> {
         println!("Java's pools are skipped: `java` and `javac` are not both on the PATH.");
     }
     if !options.no_build {
-        let peers: bool = wanted(|name| name != OURS && !is_java(name));
+        let peers: bool = wanted(|name| !name.starts_with(OURS) && !is_java(name));
         let features: &str = if peers { "peers" } else { "" };
-        build::cargo(
-            sh,
-            &["--bin", "pool-bench", "--features", features],
-            &folder,
-        )?;
+        let programs: &str = match suite {
+            Suite::Main => "--bin=pool-bench",
+            Suite::Sweep => "--bins",
+        };
+        build::cargo(sh, &[programs, "--features", features], &folder)?;
         if java {
             build::java(sh, &folder)?;
         }
@@ -58,6 +58,9 @@ pub(super) fn run(sh: &Shell, suite: Suite, options: &Options) -> Result<()> {
         && let Some(last) = Results::load(sh, suite)?
     {
         results.lines = last.lines;
+        results
+            .lines
+            .retain(|line| order.contains(&line.figure.label));
     }
     for mut row in select(sh, rows, options)? {
         row.contenders
@@ -74,9 +77,14 @@ pub(super) fn run(sh: &Shell, suite: Suite, options: &Options) -> Result<()> {
             .lines
             .sort_by_key(|line| order.iter().position(|label| *label == line.figure.label));
         // After each row, so that an interrupted run can be resumed with --keep.
-        report::save(sh, Results::name(suite), &results, &report::whole(&results))?;
+        report::save(
+            sh,
+            Results::name(suite),
+            &results,
+            &report::whole(suite, &results),
+        )?;
     }
-    println!("{}", report::whole(&results));
+    println!("{}", report::whole(suite, &results));
     println!(
         "Saved as {}.json and .md",
         build::output(sh).join(Results::name(suite)).display()

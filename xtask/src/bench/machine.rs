@@ -71,7 +71,8 @@ pub(super) fn note_versions(sh: &Shell, folder: &Path) -> Result<()> {
     let (plain, all) = (tree(&[])?, tree(&["--features", "peers"])?);
     versions.extend(
         all.lines()
-            .filter(|line| !plain.contains(line))
+            // tokio is in both, as the async rows' runtime.
+            .filter(|line| !plain.contains(line) || line.starts_with("tokio "))
             .map(|line| line.replace(" v", " ")),
     );
     Ok(sh.write_file(folder.join(VERSIONS), versions.join("\n"))?)

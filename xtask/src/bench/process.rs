@@ -44,7 +44,7 @@ impl Process {
             let mut java: Command = staged("java".as_ref(), row.stage)?;
             // A heap that has reached its size, as a long-running service's has. The collector is
             // the one that the JVM picks, as its tuning guide advises.
-            java.args(["-Xms1g", "-XX:+AlwaysPreTouch", "-cp"])
+            java.args(["-Xms1g", "-Xmn768m", "-XX:+AlwaysPreTouch", "-cp"])
                 .arg(folder);
             for (field, value) in &row.job {
                 let value: String = value.as_str().map_or_else(|| value.to_string(), Into::into);

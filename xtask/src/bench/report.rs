@@ -9,7 +9,7 @@ use serde::Serialize;
 use xshell::Shell;
 
 use super::build;
-use super::protocol::Target;
+use super::protocol::{Suite, Target};
 use super::results::{Line, Peer, Results};
 use super::stats::Spread;
 
@@ -34,9 +34,12 @@ pub(super) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>
 }
 
 /// Every table of a comparison.
-pub(super) fn whole(results: &Results) -> String {
+pub(super) fn whole(suite: Suite, results: &Results) -> String {
     let lines: &[Line] = &results.lines;
-    let mut parts: Vec<String> = vec![summary(lines)];
+    let mut parts: Vec<String> = vec![match suite {
+        Suite::Main => summary(lines),
+        Suite::Sweep => cases(lines),
+    }];
     if lines.iter().any(|line| !line.peers.is_empty()) {
         parts.extend([
             "Each peer's figure, and its ratio to ours:".into(),
@@ -72,12 +75,12 @@ pub(super) fn summary(lines: &[Line]) -> String {
     )
 }
 
-/// Ours beside the best peer, with what each case is.
+/// Ours beside the best peer, with what each case is, worst first.
 pub(super) fn cases(lines: &[Line]) -> String {
     let header: [&str; 6] = ["case", "work", "ours", "best peer", "ratio", "range"];
     table(
         &header,
-        lines.iter().map(|line| {
+        worst_first(lines).into_iter().map(|line| {
             let mut cells: Vec<String> = standing(line);
             cells.insert(1, line.figure.work.clone());
             cells
@@ -119,15 +122,11 @@ pub(super) fn peers(lines: &[Line]) -> String {
 
 /// Every line that a peer wins, worst first.
 pub(super) fn losses(lines: &[Line]) -> String {
-    let mut lost: Vec<(&Line, Spread)> = lines
-        .iter()
-        .filter_map(|line| Some((line, line.rival()?.ratio)))
-        .filter(|(_, ratio)| ratio.median < 1.0)
-        .collect();
+    let mut lost: Vec<&Line> = worst_first(lines);
+    lost.retain(|line| lead(line) < 1.0);
     if lost.is_empty() {
         return "No peer wins a row.".into();
     }
-    lost.sort_by(|a, b| a.1.median.total_cmp(&b.1.median));
     let header: [&str; 5] = [
         "row that a peer wins",
         "ours",
@@ -135,7 +134,7 @@ pub(super) fn losses(lines: &[Line]) -> String {
         "ratio",
         "range",
     ];
-    table(&header, lost.iter().map(|(line, _)| standing(line)))
+    table(&header, lost.into_iter().map(standing))
 }
 
 /// A figure to about three digits, with thousands set apart.
@@ -157,6 +156,17 @@ pub(super) fn range(spread: Spread) -> String {
 
 pub(super) fn median(values: &[f64]) -> String {
     number(Spread::of(values).median)
+}
+
+fn worst_first(lines: &[Line]) -> Vec<&Line> {
+    let mut lines: Vec<&Line> = lines.iter().collect();
+    lines.sort_by(|a, b| lead(a).total_cmp(&lead(b)));
+    lines
+}
+
+/// Our ratio to the best peer.
+fn lead(line: &Line) -> f64 {
+    line.rival().map_or(f64::INFINITY, |peer| peer.ratio.median)
 }
 
 fn thousands(n: u64) -> String {
