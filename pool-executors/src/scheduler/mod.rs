@@ -16,7 +16,7 @@ pub use clock::ManualClock;
 pub use every::Every;
 use pool_core::__private::sync;
 use pool_core::ext::{self, Backlog, Series, Ticket};
-use pool_core::{PoolHandle, Rejected, TaskHandle, ThreadPool};
+use pool_core::{PoolHandle, Rejected, TaskBuilder, TaskHandle, ThreadPool};
 
 use crate::TaskPlan;
 use agenda::Agenda;
@@ -147,7 +147,10 @@ impl TaskPlan<'_, Timed<'_>> {
     ///
     /// [`Rejected`] gives back a task that was not accepted.
     pub fn execute(self, code: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.submit(code).map(drop)
+        let (job, handle) = self.to.job(self.options, code)?;
+        // First, or `shutdown_now` could tell this handle instead of returning the task.
+        drop(handle);
+        self.to.add(job)
     }
 
     /// Runs `code` once, when it is due, and returns a handle to its result. Cancelling frees the
@@ -161,9 +164,8 @@ impl TaskPlan<'_, Timed<'_>> {
         self,
         code: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, Rejected> {
-        let backlog: Arc<Agenda> = Arc::clone(&self.to.scheduler.agenda);
-        let (task, handle) = ext::task_with_handle(self.options, backlog, code)?;
-        self.to.add(Job::Once(Ticket::new(task))).map(|()| handle)
+        let (job, handle) = self.to.job(self.options, code)?;
+        self.to.add(job).map(|()| handle)
     }
 
     /// Runs `code` when it is due, and from then on as `every` says.
@@ -238,6 +240,17 @@ impl Keep {
 }
 
 impl Timed<'_> {
+    #[inline]
+    fn job<T: Send + 'static>(
+        &self,
+        options: TaskBuilder<'_>,
+        code: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<(Job, TaskHandle<T>), Rejected> {
+        let backlog: Arc<Agenda> = Arc::clone(&self.scheduler.agenda);
+        let (task, handle) = ext::task_with_handle(options, backlog, code)?;
+        Ok((Job::Once(Ticket::new(task)), handle))
+    }
+
     #[inline]
     fn add(&self, job: Job) -> Result<(), Rejected> {
         self.scheduler.agenda.add(self.due, self.now, job)
