@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use pool_core::{Decision, Reason, RejectionPolicy, Saturation, Task};
 
-/// Makes the submitter wait for room. Waiters are let in in the order they came.
+/// Makes the submitter wait for room. A freed slot goes to whoever is quickest, not in turn.
 ///
 /// Shutdown ends the wait and hands the task back. A worker that submits to its own pool waits too,
 /// unless every other worker is also waiting for this pool; then it gets

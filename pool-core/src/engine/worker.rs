@@ -197,7 +197,7 @@ impl<'a> Worker<'a> {
     fn sleep(&self, idle_since: Instant) -> Option<Leave> {
         let engine: &Engine = self.engine;
         // Wakers are user code, so they run while someone else can still be woken for new work.
-        if engine.room.is_occupied() && engine.handoff.is_none() {
+        if engine.room.is_occupied() {
             // The queue is empty. A waiter that was told of room and never came must not keep it.
             engine.idle.stop_searching(|| self.may_fetch());
             engine.room.notify_all();
