@@ -176,7 +176,9 @@ impl Engine {
     }
 
     fn evict_for(&self, mut task: Task) -> Result<(), Refusal> {
-        for _ in 0..MAX_EVICTIONS {
+        // A queue that is past its bound, as after that was lowered, has to come down to it first.
+        let bound: usize = self.queue.capacity().unwrap_or(usize::MAX);
+        for _ in 0..MAX_EVICTIONS + self.queue.len().saturating_sub(bound) {
             // As a guest, so that the pool does not end between the victim's leaving and its fate.
             let Some(_guest) = Guest::while_running(self) else {
                 return Err(Refusal::new(task, Reason::ShutDown));
