@@ -40,10 +40,13 @@ impl HookSet {
     }
 
     /// The time and the contexts that a new task carries.
-    pub(crate) fn on_submit(&self) -> (Option<Instant>, Vec<Box<dyn TaskContext>>) {
+    pub(crate) fn on_submit(
+        &self,
+        engine: &Engine,
+    ) -> (Option<Instant>, Vec<Box<dyn TaskContext>>) {
         let mut contexts: Vec<Box<dyn TaskContext>> = Vec::new();
         if self.wants_context {
-            self.each_here(|hooks| contexts.extend(hooks.capture()));
+            self.each(engine, |hooks| contexts.extend(hooks.capture()));
         }
         (self.wants_times.then(sync::now), contexts)
     }

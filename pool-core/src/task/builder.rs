@@ -150,7 +150,7 @@ impl<'a> TaskBuilder<'a> {
     }
 
     fn into_details(self) -> TaskInfo {
-        let (submitted, contexts) = self.pool.engine.hooks.on_submit();
+        let (submitted, contexts) = self.pool.engine.hooks.on_submit(&self.pool.engine);
         let has_attachments: bool = self.deadline.is_some() || !contexts.is_empty();
         let alarm: Option<Alarm> = None;
         TaskInfo::detailed(Details {
