@@ -76,7 +76,7 @@ impl Worker<'_> {
 
     /// Runs a task that the task in progress is waiting for.
     pub(crate) fn run_joined(&self, claim: Claim) {
-        self.nested(|| self.run_claimed(claim, Afterwards::Busy));
+        self.nested(|| self.run_claimed(claim, None, Afterwards::Busy));
     }
 
     /// Runs a task on behalf of a carrier, or of a join.
@@ -126,7 +126,7 @@ impl Worker<'_> {
             Body::Plain(closure) => _ = self.run_plain(closure, task.info, unwind::dispose),
             Body::Shared(ticket) => {
                 if let Some(claim) = ticket.claim() {
-                    self.run_claimed(claim, afterwards);
+                    self.run_claimed(claim, Some(&task.info), afterwards);
                 }
             }
         }
@@ -158,15 +158,15 @@ impl Worker<'_> {
         panic
     }
 
+    /// `queued` knows more than the cell does if the task was made away from the pool.
     #[inline]
-    fn run_claimed(&self, mut claim: Claim, afterwards: Afterwards) {
+    fn run_claimed(&self, mut claim: Claim, queued: Option<&TaskInfo>, afterwards: Afterwards) {
         if has_expired(&claim.header().info) {
             return claim.abandon(Fate::Expired);
         }
         let outer_run: u64 = self.begin();
-        let watch: Option<Watch> = self
-            .is_watched(&claim.header().info)
-            .then(|| Watch::begin(self, &claim.header().info));
+        let info: &TaskInfo = queued.unwrap_or(&claim.header().info);
+        let watch: Option<Watch> = self.is_watched(info).then(|| Watch::begin(self, info));
         let panic: Option<&(dyn Any + Send)> = claim.run();
         let has_panicked: bool = panic.is_some();
         if let Some(watch) = watch {
