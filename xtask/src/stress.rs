@@ -19,6 +19,9 @@ pub(crate) struct Args {
     /// Repeat only this round of the seed, as a failure suggests
     #[arg(long, requires = "seed")]
     round: Option<u64>,
+    /// Leave out the long rounds, to try many more pools in the same time
+    #[arg(long)]
+    no_floods: bool,
     /// Seconds without progress that count as a hang
     #[arg(long, default_value_t = 30)]
     patience: u64,
@@ -46,6 +49,6 @@ impl Args {
         if let Some(plant) = &self.plant {
             soak = soak.args(["--plant", plant]);
         }
-        Ok(soak.run()?)
+        Ok(soak.args(self.no_floods.then_some("--no-floods")).run()?)
     }
 }

@@ -29,7 +29,7 @@ const ANSWERS: &[Mark] = &[
 /// Counts over rounds. The fates, from `ran` to `abandoned`, add up to `tasks`.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Totals {
-    pub(crate) rounds: u64,
+    rounds: u64,
     tasks: u64,
     pub(crate) ran: u64,
     refused: u64,
@@ -37,6 +37,7 @@ pub(crate) struct Totals {
     cancelled: u64,
     expired: u64,
     shut_down: u64,
+    given_up: u64,
     abandoned: u64,
     panicked: u64,
     threads: u64,
@@ -57,6 +58,8 @@ pub(crate) fn check(round: &Round, totals: &mut Totals) {
             &mut totals.ran
         } else if entry.has(Refused) {
             &mut totals.refused
+        } else if entry.has(InBatch) {
+            &mut totals.given_up
         } else if entry.has(Abandoned) {
             &mut totals.abandoned
         } else if entry.has(CancelWon) {
@@ -89,7 +92,7 @@ pub(crate) fn check(round: &Round, totals: &mut Totals) {
     );
     // A task on its caller is not counted as completed, and may have expired on its way there.
     let allowance = |counted: u64| counted..=counted + stats.ran_on_caller;
-    let ran: u64 = totals.ran - before.ran;
+    let ran: u64 = totals.ran - before.ran + round.calls().uncounted_runs.load(Relaxed);
     ensure!(allowance(stats.completed).contains(&ran), "{ran} tasks ran");
     let panicked: u64 = totals.panicked - before.panicked;
     ensure!(
@@ -97,7 +100,12 @@ pub(crate) fn check(round: &Round, totals: &mut Totals) {
         "{panicked} tasks panicked"
     );
     let refused: u64 = totals.refused - before.refused;
-    ensure!(refused == stats.rejected, "{refused} tasks were refused");
+    // Batches try again, or keep a rejection to themselves.
+    let is_exact: bool = !round.plan.has_batches();
+    ensure!(
+        refused == stats.rejected || (refused < stats.rejected && !is_exact),
+        "{refused} tasks were refused"
+    );
     check_end(round, &stats);
     totals.rounds += 1;
     totals.threads += round.calls().on_start.load(Relaxed);
@@ -111,7 +119,7 @@ fn problem_with(entry: Entry, plan: &Plan) -> Option<&'static str> {
     let has_answer: bool = entry.count(ANSWERS) > 0;
     Some(if !has(Dropped) {
         "was never dropped"
-    } else if entry.count(&[Accepted, Refused, Abandoned]) != 1 {
+    } else if entry.count(&[Accepted, Refused, Abandoned]) != 1 && !has(InBatch) {
         "is still being submitted"
     } else if fates > 1 || entry.count(ANSWERS) > 1 {
         "met two fates"
@@ -119,7 +127,11 @@ fn problem_with(entry: Entry, plan: &Plan) -> Option<&'static str> {
         "was refused, and ran"
     } else if has(Refused) && !has(Recovered) && !has(MayExpire) {
         "was refused, and not given back"
-    } else if has(Accepted) && (has(Recovered) || has(SaidShutDown)) && !plan.stops() {
+    } else if has(Accepted)
+        && (has(Recovered) || has(SaidShutDown))
+        && !plan.stops()
+        && !has(MayBeSwept)
+    {
         "was shut down without shutdown_now"
     } else if has(ValueMade) != has(ValueDropped) {
         "returned a value that was never dropped"
@@ -167,6 +179,10 @@ fn check_end(round: &Round, stats: &Stats) {
         all_are(calls.entered.load(Relaxed), &[&calls.exited]),
         "a context was entered and not left"
     );
+    ensure!(
+        all_are(0, &[&calls.locals]),
+        "a worker's state outlived termination"
+    );
     let hooks_agree: bool = all_are(stats.completed, &[&calls.before, &calls.after])
         && all_are(stats.rejected, &[&calls.rejected])
         && all_are(1, &[&calls.terminated]);
@@ -183,7 +199,7 @@ impl fmt::Display for Totals {
             "{} tasks on {} pools, each with one fate and one drop",
             self.tasks, self.rounds
         )?;
-        let rows: [(u64, &str); 11] = [
+        let rows: [(u64, &str); 12] = [
             (self.ran, "ran"),
             (self.panicked, "  of which panicked"),
             (self.refused, "handed back"),
@@ -191,12 +207,13 @@ impl fmt::Display for Totals {
             (self.cancelled, "cancelled before they ran"),
             (self.expired, "expired"),
             (self.shut_down, "taken out by a shutdown"),
+            (self.given_up, "unrun in a scope, group or map"),
             (self.abandoned, "in a submit that panicked or was dropped"),
             (self.threads, "threads started and joined"),
             (self.most_threads, "  at most at once"),
             (self.failed_starts, "thread starts made to fail"),
         ];
-        let lines: [String; 11] = rows.map(|(count, what)| format!("{count:>12}  {what}"));
+        let lines: [String; 12] = rows.map(|(count, what)| format!("{count:>12}  {what}"));
         f.write_str(&lines.join("\n"))
     }
 }

@@ -8,10 +8,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Builder, Thread};
+use std::thread::{self, Builder, Thread, ThreadId};
 use std::time::Duration;
 
-use pool_executors::policies::{Abort, Block, CallerRuns, Discard, DiscardOldest};
+use pool_executors::policies::{
+    Abort, AbortWithReport, Block, CallerRuns, Discard, DiscardOldest, NewThreadRuns, PolicyExt,
+};
 use pool_executors::{
     Decision, Hooks, NewThread, Outcome, Rejected, RejectionPolicy, Saturation, Task, TaskContext,
     TaskInfo, ThreadFactory, Wants,
@@ -21,6 +23,7 @@ use crate::job::{Act, Job};
 use crate::ledger::Mark;
 use crate::ops::{self, Origin};
 use crate::round::Round;
+use crate::watch::ensure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
@@ -48,7 +51,10 @@ pub(crate) enum PolicyKind {
     Block,
     BlockBriefly,
     BlockOrExceed,
-    Overflow,
+    NewThreadRuns,
+    AbortWithReport,
+    /// Three policies, each the fallback of the last.
+    Chain,
     /// Another of these for each task.
     Erratic,
 }
@@ -69,6 +75,10 @@ pub(crate) struct Calls {
     pub(crate) exited: AtomicU64,
     pub(crate) rejected: AtomicU64,
     pub(crate) terminated: AtomicU64,
+    /// Worker states that have been made and not dropped.
+    pub(crate) locals: AtomicU64,
+    /// Runs of periodic tasks before their last, which are not on the ledger.
+    pub(crate) uncounted_runs: AtomicU64,
 }
 
 /// Decides when a fault strikes. It is the pool's factory and its hooks.
@@ -82,7 +92,18 @@ pub(crate) struct Sabotage {
     pub(crate) calls: Calls,
 }
 
-pub(crate) struct Policy(pub(crate) PolicyKind, pub(crate) Saboteur);
+pub(crate) struct Policy {
+    kind: PolicyKind,
+    /// The one policy that has state.
+    reporter: Option<AbortWithReport>,
+    saboteur: Saboteur,
+}
+
+/// A worker's own state.
+pub(crate) struct Local {
+    thread: ThreadId,
+    saboteur: Saboteur,
+}
 
 /// The payload of every injected panic. Some panic again when they are dropped.
 struct Injected {
@@ -160,7 +181,9 @@ impl PolicyKind {
         Self::BlockBriefly,
         Self::BlockOrExceed,
         Self::BlockOrExceed,
-        Self::Overflow,
+        Self::NewThreadRuns,
+        Self::AbortWithReport,
+        Self::Chain,
         Self::Erratic,
     ];
 
@@ -169,7 +192,10 @@ impl PolicyKind {
     }
 
     pub(crate) fn runs_elsewhere(self) -> bool {
-        matches!(self, Self::CallerRuns | Self::Overflow | Self::Erratic)
+        matches!(
+            self,
+            Self::CallerRuns | Self::NewThreadRuns | Self::Chain | Self::Erratic
+        )
     }
 
     pub(crate) fn waits_for_ever(self) -> bool {
@@ -178,17 +204,19 @@ impl PolicyKind {
 
     fn decide(self, task: Task, saturation: &mut Saturation<'_>) -> Decision {
         match self {
-            Self::Abort => Abort.decide(task, saturation),
+            Self::Abort | Self::AbortWithReport => Abort.decide(task, saturation),
             Self::CallerRuns => CallerRuns.decide(task, saturation),
             Self::Discard => Discard.decide(task, saturation),
             Self::DiscardOldest => DiscardOldest.decide(task, saturation),
             Self::Block => Block::new().decide(task, saturation),
             Self::BlockBriefly => Block::timeout(ops::a_moment()).decide(task, saturation),
             Self::BlockOrExceed => Block::new().exceed_on_deadlock().decide(task, saturation),
-            Self::Overflow => Decision::Overflow {
-                task,
-                max_threads: 4,
-            },
+            Self::NewThreadRuns => NewThreadRuns::capped(4).decide(task, saturation),
+            Self::Chain => Block::timeout(ops::a_moment())
+                .or_else(NewThreadRuns::capped(1))
+                .or_else(CallerRuns)
+                .observe(|_, saturation| _ = saturation.pool().stats())
+                .decide(task, saturation),
             Self::Erratic => Self::ALL[fastrand::usize(..Self::ALL.len())].decide(task, saturation),
         }
     }
@@ -333,10 +361,63 @@ impl TaskContext for Saboteur {
     }
 }
 
+impl Policy {
+    pub(crate) fn new(kind: PolicyKind, saboteur: Saboteur) -> Self {
+        let reporter: Option<AbortWithReport> = (kind == PolicyKind::AbortWithReport).then(|| {
+            let often: Duration = Duration::from_millis(1);
+            AbortWithReport::new()
+                .log_every(often)
+                .dump_every(often)
+                .listener(|_| explode())
+        });
+        Self {
+            kind,
+            reporter,
+            saboteur,
+        }
+    }
+}
+
 impl RejectionPolicy for Policy {
     fn decide(&self, task: Task, saturation: &mut Saturation<'_>) -> Decision {
-        self.1.misbehave(Fault::PolicyPanic);
-        self.0.decide(task, saturation)
+        self.saboteur.misbehave(Fault::PolicyPanic);
+        match &self.reporter {
+            Some(reporter) => reporter.decide(task, saturation),
+            None => self.kind.decide(task, saturation),
+        }
+    }
+
+    fn tracks_tasks(&self) -> bool {
+        self.reporter.is_some()
+    }
+}
+
+impl Local {
+    pub(crate) fn new(saboteur: &Saboteur) -> Self {
+        saboteur.0.calls.locals.fetch_add(1, Relaxed);
+        Self {
+            thread: thread::current().id(),
+            saboteur: saboteur.clone(),
+        }
+    }
+
+    pub(crate) fn lend(&mut self) {
+        ensure!(
+            self.thread == thread::current().id(),
+            "a worker's state changed threads"
+        );
+        self.saboteur.misbehave(Fault::TaskPanic);
+    }
+}
+
+impl Drop for Local {
+    fn drop(&mut self) {
+        ensure!(
+            self.thread == thread::current().id(),
+            "a worker's state was dropped elsewhere"
+        );
+        self.saboteur.0.calls.locals.fetch_sub(1, Relaxed);
+        self.saboteur.misbehave(Fault::DropPanic);
     }
 }
 

@@ -8,7 +8,10 @@ use pool_executors::{JoinError, Task, cancel};
 
 use crate::faults::{self, Fault};
 use crate::ledger::{self, Id, Mark};
+use crate::ops::{self, Op, Origin};
+use crate::plan::Plan;
 use crate::round::Round;
+use crate::turns::{Taken, Turn};
 use crate::watch::{ensure, fail};
 
 thread_local! {
@@ -21,8 +24,8 @@ pub(crate) struct Job {
     pub(crate) id: Id,
     act: Act,
     on_drop: OnDrop,
-    /// The submitter, where the pool has promised to keep its tasks in order.
-    pub(crate) in_order_of: Option<u8>,
+    /// Its place, where it has been promised an order.
+    pub(crate) turn: Option<Turn>,
     /// No task was running where this was submitted, so any signal it sees must be its own.
     pub(crate) is_root: bool,
 }
@@ -40,6 +43,8 @@ pub(crate) enum Act {
     AwaitSignal,
     /// Uses the pool, down to this many generations of children.
     Parent(u8),
+    /// Uses its worker's own state.
+    UseLocal,
     /// Carries out the round's ending.
     End,
 }
@@ -64,6 +69,24 @@ pub(crate) fn recover(task: Task) {
     IS_RECOVERING.set(false);
 }
 
+pub(crate) fn is_recovering() -> bool {
+    IS_RECOVERING.get()
+}
+
+/// As [`record`], for a wait that a task may have made.
+pub(crate) fn record_for(origin: Origin, id: Id, outcome: Result<Value, JoinError>) {
+    // Only a promised order keeps a worker from running the task that it waits for.
+    let has_order = |plan: &Plan| plan.is_ordered || plan.ops.contains(&Op::Lane);
+    match outcome {
+        Err(JoinError::Deadlock(_))
+            if origin == Origin::Task && has_order(&Round::current().plan) =>
+        {
+            id.mark(Mark::Unread);
+        }
+        outcome => record(id, outcome),
+    }
+}
+
 /// Writes down what a handle said.
 pub(crate) fn record(id: Id, outcome: Result<Value, JoinError>) {
     id.mark(match &outcome {
@@ -76,8 +99,6 @@ pub(crate) fn record(id: Id, outcome: Result<Value, JoinError>) {
         Err(JoinError::Discarded) => Mark::SaidDiscarded,
         Err(JoinError::ShutDown) => Mark::SaidShutDown,
         Err(JoinError::Expired) => Mark::SaidExpired,
-        // A task that joins its child would have it overtake.
-        Err(JoinError::Deadlock(_)) if Round::current().plan.is_ordered => Mark::Unread,
         Err(error) => fail!("{}: {error}", id.read()),
     });
     faults::shielded(|| drop(outcome));
@@ -99,13 +120,18 @@ impl Job {
                 act => act,
             },
             on_drop,
-            in_order_of: None,
+            turn: None,
             is_root: false,
         }
     }
 
     /// The body of a task without a handle.
     pub(crate) fn work(self) {
+        self.work_around(|| {});
+    }
+
+    /// As [`work`](Self::work), with `more` as part of the body.
+    pub(crate) fn work_around(self, more: impl FnOnce()) {
         if IS_RECOVERING.get() {
             return;
         }
@@ -114,18 +140,19 @@ impl Job {
         if self.is_root && cancel::is_requested() {
             id.mark(Mark::Signalled);
         }
-        if let Some(submitter) = self.in_order_of {
-            Round::current().check_turn(submitter, id);
-        }
+        let turn: Option<Taken> = self.turn.map(|turn| turn.take(id));
+        more();
         match self.act {
             Act::Nothing => {}
             Act::Yield => thread::yield_now(),
             Act::Nap => _ = cancel::sleep(Duration::from_micros(50)),
             Act::Panic => faults::explode(),
             Act::AwaitSignal => _ = cancel::sleep(Duration::MAX),
-            Act::Parent(depth) => crate::ops::raise_children(&Round::current(), depth),
+            Act::Parent(depth) => ops::raise_children(&Round::current(), depth),
+            Act::UseLocal => Round::current().local.with(|local| local.lend()),
             Act::End => Round::current().end(),
         }
+        drop(turn);
         drop(self);
         id.mark(Mark::Finished);
     }

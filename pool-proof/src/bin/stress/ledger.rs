@@ -30,6 +30,10 @@ marks! {
     Refused,
     /// The submit panicked, or was an async one that was dropped half-way.
     Abandoned,
+    /// It went to a call that takes many tasks.
+    InBatch,
+    /// It is a scheduler's, and of a kind that a plain shutdown ends.
+    MayBeSwept,
     /// Its deadline is near enough to pass.
     MayExpire,
     /// It was submitted by a hook, a waker, a factory or a destructor.

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod audit;
+mod batch;
 mod faults;
 mod job;
 mod leaks;
@@ -13,6 +14,8 @@ mod plan;
 mod plant;
 mod rest;
 mod round;
+mod tenants;
+mod turns;
 mod watch;
 
 use std::time::{Duration, Instant};
@@ -34,6 +37,7 @@ fn main() -> anyhow::Result<()> {
     let seconds: Option<u64> = args.opt_value_from_str("--seconds")?;
     let tasks: Option<u64> = args.opt_value_from_str("--tasks")?;
     let only: Option<u64> = args.opt_value_from_str("--round")?;
+    let skips_floods: bool = args.contains("--no-floods");
     let patience: u64 = args.value_from_str("--patience")?;
     let plant: Option<Plant> = args.opt_value_from_str("--plant")?;
     let unknown: Vec<std::ffi::OsString> = args.finish();
@@ -45,10 +49,13 @@ fn main() -> anyhow::Result<()> {
     let start: Instant = Instant::now();
     let mut reported: Instant = start;
     let mut totals: Totals = Totals::default();
+    let mut plans = (0..)
+        .map(|round| Plan::new(seed, only.unwrap_or(round)))
+        .filter(|plan| only.is_some() || !(skips_floods && plan.is_flood));
     while seconds.is_none_or(|limit| start.elapsed().as_secs() < limit)
         && tasks.is_none_or(|limit| totals.ran < limit)
     {
-        let plan: Plan = Plan::new(seed, only.unwrap_or(totals.rounds));
+        let plan: Plan = plans.next().expect("they never end");
         round::play(plan, plant, &mut totals);
         baseline.check();
         if reported.elapsed() >= REPORT_EVERY {

@@ -14,7 +14,9 @@ use crate::job::{self, Act, Job, Value};
 use crate::ledger::{Id, Mark};
 use crate::plan::{Plan, Sizes};
 use crate::round::Round;
+use crate::turns::Turn;
 use crate::watch::ensure;
+use crate::{batch, tenants};
 
 /// How long a round goes on submitting, however slow its pool is.
 const TIME_LIMIT: Duration = Duration::from_millis(500);
@@ -45,6 +47,16 @@ pub(crate) enum Op {
     SubmitAsync,
     /// A task that submits and joins tasks.
     Family,
+    /// A task that uses a `WorkerLocal`.
+    UseLocal,
+    Scope,
+    InvokeAll,
+    InvokeAny,
+    Map,
+    Group,
+    Lane,
+    Schedule,
+    Repeat,
     Resize,
     SetCapacity,
     SwapPolicy,
@@ -62,14 +74,14 @@ pub(crate) enum Origin {
     Task,
     /// A submit that skips the policy.
     Impatient,
-    /// A submit that awaits room.
-    Async,
+    /// A submit that waits for room whatever the policy.
+    Patient,
 }
 
 pub(crate) struct Submitter<'a> {
     pub(crate) round: &'a Round,
     pub(crate) rng: Rng,
-    number: u8,
+    pub(crate) number: u8,
     pending: VecDeque<(Id, TaskHandle<Value>)>,
 }
 
@@ -88,7 +100,8 @@ pub(crate) fn offer<T>(
     offer_or_give_up(round, origin, job, |job| Some(submit(job)))
 }
 
-fn offer_or_give_up<T>(
+/// As [`offer`], for a submit that may be dropped half-way.
+pub(crate) fn offer_or_give_up<T>(
     round: &Round,
     origin: Origin,
     job: Job,
@@ -118,7 +131,7 @@ fn is_fair(round: &Round, origin: Origin, id: Id, reason: Reason) -> bool {
     let may_give_up: bool = match origin {
         Origin::Submitter | Origin::Task => plan.may_use(|policy| !policy.waits_for_ever()),
         Origin::Impatient => true,
-        Origin::Async => false,
+        Origin::Patient => false,
     };
     match reason {
         Reason::ShutDown => round.is_ending.load(Acquire),
@@ -127,7 +140,8 @@ fn is_fair(round: &Round, origin: Origin, id: Id, reason: Reason) -> bool {
             round.calls().failed_starts.load(Relaxed) > 0 || id.read().has(Mark::Reentrant)
         }
         Reason::Full => {
-            may_give_up && (plan.queue.capacity().is_some() || plan.ops.contains(&Op::SetCapacity))
+            let gains_bound = |op: &Op| matches!(op, Op::SetCapacity | Op::Lane);
+            may_give_up && (plan.queue.capacity().is_some() || plan.ops.iter().any(gains_bound))
         }
         Reason::TimedOut => may_give_up || id.read().has(Mark::MayExpire),
         Reason::WouldDeadlock => {
@@ -139,6 +153,10 @@ fn is_fair(round: &Round, origin: Origin, id: Id, reason: Reason) -> bool {
 
 /// The body of [`Act::Parent`].
 pub(crate) fn raise_children(round: &Round, depth: u8) {
+    let op: Op = round.plan.ops[fastrand::usize(..round.plan.ops.len())];
+    if batch::OPS.contains(&op) {
+        return batch::run(round, op, Origin::Task, depth);
+    }
     let mut children: Vec<(Id, TaskHandle<Value>)> = Vec::new();
     for _ in 0..fastrand::u32(1..=3) {
         let job: Job = Job::new(
@@ -150,6 +168,10 @@ pub(crate) fn raise_children(round: &Round, depth: u8) {
             offer(round, Origin::Task, job, |job| {
                 round.pool.execute(|| job.work())
             });
+        } else if op == Op::Lane {
+            let key: u32 = fastrand::u32(..6);
+            let submit = |job: Job| tenants::lanes(round).submit(key, || job.run());
+            children.extend(offer(round, Origin::Patient, job, submit).map(|handle| (id, handle)));
         } else {
             let submit = |job: Job| round.pool.submit(|| job.run());
             children.extend(offer(round, Origin::Task, job, submit).map(|handle| (id, handle)));
@@ -159,7 +181,7 @@ pub(crate) fn raise_children(round: &Round, depth: u8) {
         if round.plan.ops.contains(&Op::Cancel) && fastrand::u32(..4) == 0 && handle.cancel() {
             id.mark(Mark::CancelWon);
         }
-        job::record(id, handle.join());
+        job::record_for(Origin::Task, id, handle.join());
     }
 }
 
@@ -181,6 +203,16 @@ impl Op {
         Self::Await,
         Self::SubmitAsync,
         Self::Family,
+        Self::UseLocal,
+        Self::Scope,
+        Self::InvokeAll,
+        Self::InvokeAny,
+        Self::Map,
+        Self::Group,
+        Self::Lane,
+        Self::Lane,
+        Self::Schedule,
+        Self::Repeat,
         Self::Resize,
         Self::SetCapacity,
         Self::SwapPolicy,
@@ -204,7 +236,12 @@ impl<'a> Submitter<'a> {
     pub(crate) fn play(mut self) {
         let plan: &Plan = &self.round.plan;
         fastrand::seed(self.rng.u64(..));
-        let plain: Op = pick(&mut self.rng, &[Op::Execute, Op::Execute, Op::Submit]);
+        let other: Op = if plan.ops.contains(&Op::Lane) {
+            Op::Lane
+        } else {
+            Op::Execute
+        };
+        let plain: Op = pick(&mut self.rng, &[Op::Execute, other, Op::Submit]);
         let start: Instant = Instant::now();
         let mut ends_at: Option<usize> = plan.ends_at.filter(|_| self.number == 0);
         let mut refusals_left: u32 = 16;
@@ -233,7 +270,7 @@ impl<'a> Submitter<'a> {
     pub(crate) fn job(&self, act: Act) -> Job {
         let mut job: Job = Job::new(self.round, act);
         job.is_root = true;
-        job.in_order_of = self.round.keeps_order.then_some(self.number);
+        job.turn = self.round.keeps_order.then(|| Turn::in_pool(self.number));
         job
     }
 
@@ -260,6 +297,14 @@ impl<'a> Submitter<'a> {
                 self.execute(act);
             }
             Op::Family => self.execute(Act::Parent(fastrand::u8(..3))),
+            Op::UseLocal => self.execute(Act::UseLocal),
+            Op::Scope | Op::InvokeAll | Op::InvokeAny | Op::Map | Op::Group => {
+                let depth: u8 = u8::from(round.plan.ops.contains(&Op::Family) && self.rng.bool());
+                batch::run(round, op, Origin::Submitter, depth);
+            }
+            Op::Lane => self.submit_to_lane(),
+            Op::Schedule => self.schedule(),
+            Op::Repeat => self.repeat(),
             Op::Options => {
                 let priority: i32 = pick(&mut self.rng, &[i32::MIN, -1, 0, 1, i32::MAX]);
                 let options: TaskBuilder<'_> = round.pool.task().name("job").priority(priority);
@@ -277,6 +322,8 @@ impl<'a> Submitter<'a> {
                     }
                 }
             }
+            // With no thread to be had, a submitter may have to run its own task.
+            Op::Interrupt if round.plan.fails_starts() => self.execute(Act::Nap),
             Op::Interrupt => self.interrupt(),
             Op::SubmitAsync => self.submit_async(),
             Op::Resize | Op::SetCapacity | Op::SwapPolicy | Op::Prestart => self.tune(op),
@@ -397,7 +444,7 @@ impl<'a> Submitter<'a> {
         let polls: usize = pick(&mut self.rng, &[1, 2, usize::MAX, usize::MAX]);
         let submit =
             |job: Job| (round.saboteur).block_on(polls, options.submit_async(|| job.run()));
-        if let Some(handle) = offer_or_give_up(round, Origin::Async, job, submit) {
+        if let Some(handle) = offer_or_give_up(round, Origin::Patient, job, submit) {
             self.keep(id, handle);
         }
     }
@@ -423,7 +470,7 @@ impl<'a> Submitter<'a> {
             }
             Op::SwapPolicy => {
                 let kind: PolicyKind = pick(&mut self.rng, PolicyKind::ALL);
-                pool.set_policy(Policy(kind, round.saboteur.clone()));
+                pool.set_policy(Policy::new(kind, round.saboteur.clone()));
             }
             _ => _ = pool.prestart(self.rng.usize(..8)),
         }

@@ -19,6 +19,8 @@ pub(crate) const MAX_SUBMITTERS: usize = 32;
 pub(crate) struct Plan {
     pub(crate) seed: u64,
     pub(crate) round: u64,
+    /// A long round of mostly plain submits.
+    pub(crate) is_flood: bool,
     pub(crate) queue: QueueKind,
     pub(crate) sizes: Sizes,
     pub(crate) growth: Growth,
@@ -81,6 +83,7 @@ impl Plan {
         Self {
             seed,
             round,
+            is_flood,
             queue,
             sizes,
             growth,
@@ -110,6 +113,14 @@ impl Plan {
     /// Whether the pool is ever under a policy for which `is_so` holds.
     pub(crate) fn may_use(&self, is_so: impl Fn(PolicyKind) -> bool) -> bool {
         self.ops.contains(&Op::SwapPolicy) || is_so(self.policy)
+    }
+
+    pub(crate) fn has_batches(&self) -> bool {
+        self.ops.iter().any(|op| crate::batch::OPS.contains(op))
+    }
+
+    pub(crate) fn fails_starts(&self) -> bool {
+        self.faults.contains(&Fault::ThreadStart) || self.faults.contains(&Fault::ThreadDrought)
     }
 
     pub(crate) fn stops(&self) -> bool {
@@ -153,6 +164,6 @@ fn random_queue(rng: &mut Rng, is_flood: bool) -> QueueKind {
 }
 
 fn subset<T: Copy>(rng: &mut Rng, all: &[T]) -> Vec<T> {
-    let share: f64 = pick(rng, &[0.05, 0.2, 0.2, 0.7]);
+    let share: f64 = pick(rng, &[0.05, 0.15, 0.25, 0.7]);
     all.iter().copied().filter(|_| rng.f64() < share).collect()
 }

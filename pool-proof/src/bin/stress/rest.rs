@@ -50,13 +50,18 @@ fn meet(round: &Round, settings: &Settings) {
     let everyone: Latch = Latch::new(parties);
     for _ in 0..parties {
         let everyone: Latch = everyone.clone();
-        ops::offer(round, Origin::Async, Job::new(round, Act::Nothing), |job| {
-            round.pool.task().policy(&Block::new()).execute(move || {
-                everyone.count_down();
-                everyone.wait();
-                job.work();
-            })
-        });
+        ops::offer(
+            round,
+            Origin::Patient,
+            Job::new(round, Act::Nothing),
+            |job| {
+                round.pool.task().policy(&Block::new()).execute(move || {
+                    everyone.count_down();
+                    everyone.wait();
+                    job.work();
+                })
+            },
+        );
     }
     everyone.wait();
 }

@@ -1,22 +1,26 @@
 //! One pool, from its building to the audit.
 
-use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
-use std::sync::{Arc, Barrier};
+use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Barrier, OnceLock};
 use std::thread;
 use std::time::Duration;
 
 use fastrand::Rng;
 use parking_lot::{Mutex, RwLock};
-use pool_executors::{Canceller, Growth, PoolBuilder, PoolHandle, ThreadPool, Wants, WorkQueue};
+use pool_executors::{
+    Canceller, Growth, Lanes, PoolBuilder, PoolHandle, Scheduler, ThreadPool, Wants, WorkQueue,
+    WorkerLocal,
+};
 use pool_proof::{QueueKind, case_rng};
 
 use crate::audit::{self, Totals};
-use crate::faults::{Calls, Fault, Policy, PolicyKind, Saboteur};
+use crate::faults::{Calls, Fault, Local, Policy, PolicyKind, Saboteur};
 use crate::ledger::{self, Id};
 use crate::ops::Submitter;
-use crate::plan::{Ending, MAX_SUBMITTERS, Plan};
+use crate::plan::{Ending, Plan};
 use crate::plant::{Plant, Planted};
+use crate::turns::Lines;
 use crate::watch::{self, ensure};
 use crate::{job, rest};
 
@@ -36,9 +40,11 @@ pub(crate) struct Round {
     pub(crate) victim: Mutex<Option<(Id, Canceller)>>,
     /// Tasks must run one at a time, and each submitter's in the order it submitted them.
     pub(crate) keeps_order: bool,
+    pub(crate) lines: Lines,
+    pub(crate) lanes: OnceLock<Lanes<u32>>,
+    pub(crate) scheduler: OnceLock<Scheduler>,
+    pub(crate) local: WorkerLocal<Local>,
     owner: Mutex<Option<Arc<ThreadPool>>>,
-    is_in_turn: AtomicBool,
-    last_run: [AtomicU32; MAX_SUBMITTERS],
 }
 
 pub(crate) fn play(plan: Plan, plant: Option<Plant>, totals: &mut Totals) {
@@ -82,11 +88,11 @@ pub(crate) fn play(plan: Plan, plant: Option<Plant>, totals: &mut Totals) {
     *CURRENT.write() = None;
     let saboteur: Saboteur = round.saboteur.clone();
     drop(round);
-    let holders: usize = Arc::strong_count(&saboteur.0) - 1;
-    ensure!(
-        holders == 0,
-        "{holders} plug-ins or wakers outlive the pool"
-    );
+    // A thread that reports rejections is not the pool's, and may hold it for a moment more.
+    watch::phase("waiting for the pool to let go of its plug-ins and wakers");
+    while Arc::strong_count(&saboteur.0) > 1 {
+        thread::sleep(Duration::from_micros(50));
+    }
 }
 
 impl Round {
@@ -128,22 +134,6 @@ impl Round {
         self.has_ended.store(true, Release);
     }
 
-    /// Called as a task of an ordered pool starts.
-    pub(crate) fn check_turn(&self, submitter: u8, id: Id) {
-        let is_alone: bool = !self.is_in_turn.swap(true, Relaxed);
-        ensure!(
-            is_alone,
-            "{} ran beside another in an ordered pool",
-            id.read()
-        );
-        let last: Id = Id(self.last_run[usize::from(submitter)].swap(id.0, Relaxed));
-        ensure!(last.0 <= id.0, "{} overtook {}", last.read(), id.read());
-        if id.0.is_multiple_of(64) {
-            thread::yield_now();
-        }
-        self.is_in_turn.store(false, Relaxed);
-    }
-
     fn new(plan: Plan, plant: Option<Plant>, rng: &mut Rng) -> Self {
         let wants: Wants = Wants {
             times: rng.u32(..4) == 0,
@@ -163,7 +153,7 @@ impl Round {
             .keep_alive(plan.sizes.keep_alive)
             .core_timeout(plan.sizes.core_timeout)
             .growth(plan.growth)
-            .policy(Policy(plan.policy, saboteur.clone()))
+            .policy(Policy::new(plan.policy, saboteur.clone()))
             .thread_factory(saboteur.clone());
         if plan.is_ordered {
             builder = builder.ordered();
@@ -172,6 +162,8 @@ impl Round {
             builder = builder.hooks(saboteur.clone());
         }
         let pool: ThreadPool = builder.build().expect("the plan is possible");
+        let maker: Saboteur = saboteur.clone();
+        let local: WorkerLocal<Local> = WorkerLocal::new(move || Local::new(&maker));
         Self {
             pool: pool.handle(),
             saboteur,
@@ -183,8 +175,10 @@ impl Round {
                 && !matches!(plan.queue, QueueKind::Priority(_))
                 && !plan.may_use(PolicyKind::runs_elsewhere),
             owner: Mutex::new(Some(Arc::new(pool))),
-            is_in_turn: AtomicBool::new(false),
-            last_run: [const { AtomicU32::new(0) }; MAX_SUBMITTERS],
+            lines: Lines::default(),
+            lanes: OnceLock::new(),
+            scheduler: OnceLock::new(),
+            local,
             plan,
         }
     }
