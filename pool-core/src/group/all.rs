@@ -59,7 +59,11 @@ impl PoolHandle {
                 Err(rejected) if rejected.reason() == Reason::TimedOut && batch.has_expired() => {
                     unsubmitted += 1;
                 }
-                Err(rejected) => return Err(rejected),
+                Err(rejected) => {
+                    // Rust leaks a value that is being returned if a local's destructor panics.
+                    drop((tasks, handles));
+                    return Err(rejected);
+                }
             }
         }
         let mut results: Vec<Result<T, JoinError>> = Vec::with_capacity(handles.0.len());

@@ -107,7 +107,11 @@ impl PoolHandle {
         let mut failures: Vec<(usize, Failure<E>)> = Vec::new();
         while !group.is_empty() {
             match group.join_next_timeout(batch.time_left()) {
-                Some((_, Ok(Ok(value)))) => return Ok(value),
+                Some((_, Ok(Ok(value)))) => {
+                    // Rust leaks a value that is being returned if a local's destructor panics.
+                    drop((failures, rejection, group));
+                    return Ok(value);
+                }
                 Some((index, Ok(Err(error)))) => failures.push((index, Failure::Returned(error))),
                 Some((index, Err(error))) => failures.push((index, Failure::Lost(error))),
                 None => {
