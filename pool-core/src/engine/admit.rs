@@ -3,6 +3,7 @@
 use std::io;
 
 use super::Engine;
+use super::handoff::HandOff;
 use super::spawn::NotStarted;
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
 use crate::sync::atomic::fence;
@@ -94,7 +95,7 @@ impl Engine {
                 && self.ctl.load().count() >= bound
             {
                 // Threads first: a free worker, or else a new one, comes before the queue.
-                if handoff.try_take() {
+                if self.take_credit(handoff) {
                     return self.hand_over(task);
                 }
                 self.let_retirement_end();
@@ -118,12 +119,23 @@ impl Engine {
             }
             self.await_first_worker();
         }
-        if self.handoff.as_ref().is_some_and(|it| it.try_take()) {
+        if self.handoff.as_ref().is_some_and(|it| self.take_credit(it)) {
             return self.hand_over(task);
         }
         // Step 2, the queue; step 3, an extra thread.
         self.enqueue(task, |task| self.queue.offer(task))
             .or_else(|task| self.admit_on_extra_thread(task, cause))
+    }
+
+    /// Claims a free worker, but none that a lowered max size has told to retire.
+    fn take_credit(&self, handoff: &HandOff) -> bool {
+        let surplus = || (self.alive.load(Relaxed)).saturating_sub(self.max.load(Relaxed));
+        if surplus() == 0 {
+            return handoff.try_take();
+        }
+        // The lock waits out a retirement, which changes the two counts one after the other.
+        let _roster = self.roster.lock();
+        handoff.try_take_beyond(surplus())
     }
 
     fn admit_on_extra_thread(&self, task: Task, cause: Option<io::Error>) -> Result<(), Refusal> {

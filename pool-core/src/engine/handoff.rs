@@ -20,8 +20,15 @@ pub(super) struct HandOff {
 impl HandOff {
     /// Takes a credit if there is one.
     pub(super) fn try_take(&self) -> bool {
+        self.try_take_beyond(0)
+    }
+
+    /// Takes a credit if there are more than `kept`.
+    pub(super) fn try_take_beyond(&self, kept: usize) -> bool {
         self.credits
-            .fetch_update(AcqRel, Acquire, |free| (free > 0).then(|| free - 1))
+            .fetch_update(AcqRel, Acquire, |free| {
+                (free > kept as isize).then(|| free - 1)
+            })
             .is_ok()
     }
 

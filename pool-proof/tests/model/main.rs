@@ -12,7 +12,7 @@ use pool_executors::Growth;
 use pool_proof::{Body, Fate, Handle, PolicyKind, QueueKind, Rig, Setup, Step, View};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{RngSeed, TestRunner};
+use proptest::test_runner::{RngSeed, TestError, TestRunner};
 
 /// A step that names its task by position among those it applies to, so that it survives shrinking.
 #[derive(Clone, Debug)]
@@ -36,7 +36,10 @@ fn the_pool_does_what_the_model_does() {
     if let Err(failure) =
         TestRunner::new(config).run(&cases, |(setup, wishes)| play(setup, &wishes))
     {
-        panic!("{failure}");
+        match failure {
+            TestError::Fail(why, (setup, _)) => panic!("on {setup:?}\n{why}"),
+            aborted => panic!("{aborted}"),
+        }
     }
 }
 
