@@ -5,6 +5,7 @@
 //! Locks are taken in the order head, tail, middle.
 
 use std::collections::VecDeque;
+use std::ops::DerefMut;
 use std::{fmt, mem};
 
 use crossbeam_utils::CachePadded;
@@ -14,14 +15,14 @@ use pool_core::__private::sync::atomic::{AtomicBool, AtomicUsize};
 use pool_core::__private::sync::{self, BriefMutex};
 use pool_core::{ConfigError, Task, TaskKey, WorkQueue};
 
-/// Tasks in a full segment. A model checker needs it small to reach the seams.
-const SEGMENT: usize = if cfg!(loom) { 2 } else { 256 };
+/// The fewest tasks in a full segment, of 8 KiB. A model checker needs it small to reach the seams.
+const SEGMENT: usize = if cfg!(loom) { 1 } else { 170 };
 /// Emptied segments that are kept for reuse.
 const SPARES: usize = 4;
 
 /// A FIFO queue of linked segments, with an optional bound that can change while the pool runs.
 ///
-/// It takes memory as it fills, 40 bytes a task, and gives it back as it drains. This is the
+/// It takes memory as it fills, from 8 to 48 bytes a task, and gives it back as it drains. This is the
 /// fastest queue here, and the one that the presets use.
 pub struct LinkedQueue {
     head: CachePadded<End<Segment>>,
@@ -93,6 +94,11 @@ impl LinkedQueue {
         }
     }
 
+    #[inline]
+    fn lock_tail(&self) -> impl DerefMut<Target = Tail> {
+        sync::lock_in_turns(&self.tail.inner, &self.tail.count)
+    }
+
     /// Makes sure of a slot for the next task, unless the queue is full or closed.
     #[cold]
     fn find_slot(&self, tail: &mut Tail) -> bool {
@@ -124,8 +130,7 @@ impl LinkedQueue {
 
     #[inline(always)]
     fn push(&self, tail: &mut Tail, task: Task) {
-        task.set_position(tail.open.id);
-        tail.open.tasks.push(task);
+        tail.open.tasks.push(task, tail.open.id);
         self.tail.count_one();
     }
 
@@ -209,20 +214,20 @@ impl Segments {
 
 impl Segment {
     fn remove(&mut self, key: TaskKey<'_>) -> Option<Task> {
-        self.tasks.remove(|task| key.matches(task))
+        self.tasks.remove(key)
     }
 
     /// Keeps a few tasks from holding on to a whole segment's memory.
     fn compact(&mut self) {
-        if self.tasks.len() * 4 <= self.tasks.capacity() {
-            self.tasks.shrink_to_fit();
+        if self.tasks.len() * 2 <= self.tasks.capacity() {
+            self.tasks.shrink_to_fit(self.id);
         }
     }
 }
 
 impl WorkQueue for LinkedQueue {
     fn offer(&self, task: Task) -> Result<(), Task> {
-        let mut tail = sync::lock_in_turns(&self.tail.inner);
+        let mut tail = self.lock_tail();
         if (tail.room == 0 || tail.open.tasks.is_full()) && !self.find_slot(&mut tail) {
             return Err(task);
         }
@@ -232,7 +237,7 @@ impl WorkQueue for LinkedQueue {
     }
 
     fn offer_past_bound(&self, task: Task) -> Result<(), Task> {
-        let mut tail = sync::lock_in_turns(&self.tail.inner);
+        let mut tail = self.lock_tail();
         if tail.is_closed {
             return Err(task);
         }

@@ -29,7 +29,7 @@ const BRISK: u64 = 400;
 const WATCH: Duration = Duration::from_micros(12);
 /// How long a worker dallies, and the backlog below which it does.
 const DALLY: Duration = Duration::from_micros(5);
-const BATCH: usize = 256;
+const BATCH: usize = 512;
 /// A queue with less room than this might fill up during a dally.
 const ROOMY: usize = 1024;
 

@@ -4,7 +4,7 @@
 //! waiter spins, then yields, and then naps, which lets a holder of any priority finish.
 
 use std::cell::Cell;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 use std::{hint, thread};
@@ -19,9 +19,12 @@ const NAP: Duration = Duration::from_micros(20);
 
 /// Collisions this close together, so many times in a row, are a fight.
 const RAPID: Duration = Duration::from_micros(1);
-const FIGHT: u8 = 2;
-/// How long the loser of a fight keeps away.
-const RETREAT: Duration = Duration::from_micros(20);
+const FIGHT: u8 = 3;
+/// A rival that does this much in a [`RAPID`] time gets a turn.
+const STREAM: usize = 8;
+const TURN: Duration = Duration::from_micros(20);
+
+type Guard<'a, T> = lock_api::MutexGuard<'a, RawBriefMutex, T>;
 
 /// A mutex that must never be held across anything slow.
 pub type BriefMutex<T> = lock_api::Mutex<RawBriefMutex, T>;
@@ -82,30 +85,38 @@ impl RawBriefMutex {
     }
 }
 
-/// Locks `mutex` for a thread that may be doing little else.
+/// Locks `mutex` for a thread that may be doing little else. Its rivals count what they do under
+/// the lock in `progress`.
 ///
 /// Two such threads would pass the lock's cache line back and forth for every operation. Taking
 /// turns of some microseconds is several times faster for both.
 #[inline]
-pub fn lock_in_turns<T>(mutex: &BriefMutex<T>) -> lock_api::MutexGuard<'_, RawBriefMutex, T> {
-    mutex.try_lock().unwrap_or_else(|| collide(mutex))
+pub fn lock_in_turns<'a, T>(mutex: &'a BriefMutex<T>, progress: &AtomicUsize) -> Guard<'a, T> {
+    mutex.try_lock().unwrap_or_else(|| {
+        give_way(progress);
+        mutex.lock()
+    })
 }
 
 #[cold]
-fn collide<T>(mutex: &BriefMutex<T>) -> lock_api::MutexGuard<'_, RawBriefMutex, T> {
+fn give_way(progress: &AtomicUsize) {
     thread_local!(static LAST: Cell<Option<(Instant, u8)>> = const { Cell::new(None) });
 
     let now: Instant = Instant::now();
-    let run: u8 = match LAST.take() {
-        Some((time, run)) if now - time < RAPID => run + 1,
-        _ => 0,
+    let collisions: u8 = match LAST.take() {
+        Some((time, collisions)) if now - time < RAPID => collisions + 1,
+        _ => 1,
     };
-    if run < FIGHT {
-        LAST.set(Some((now, run)));
-    } else {
-        while now.elapsed() < RETREAT {
+    if collisions < FIGHT {
+        return LAST.set(Some((now, collisions)));
+    }
+    let before: usize = progress.load(Relaxed);
+    while now.elapsed() < RAPID {
+        hint::spin_loop();
+    }
+    if progress.load(Relaxed).wrapping_sub(before) >= STREAM {
+        while now.elapsed() < TURN {
             thread::yield_now();
         }
     }
-    mutex.lock()
 }

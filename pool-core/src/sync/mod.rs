@@ -23,7 +23,7 @@ pub(crate) use cache::{prefetch, prefetch_to_write};
 
 /// Taking turns only saves time, so a model leaves it out.
 #[cfg(loom)]
-pub fn lock_in_turns<T>(mutex: &BriefMutex<T>) -> MutexGuard<'_, T> {
+pub fn lock_in_turns<'a, T>(mutex: &'a BriefMutex<T>, _: &atomic::AtomicUsize) -> MutexGuard<'a, T> {
     mutex.lock()
 }
 

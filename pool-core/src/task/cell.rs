@@ -116,6 +116,11 @@ impl Header {
         self.state.load()
     }
 
+    #[inline]
+    pub(super) fn set_position(&self, position: u64) {
+        self.position.store(position, crate::sync::atomic::Ordering::Relaxed);
+    }
+
     /// Tells this task from every other that is alive.
     pub(crate) fn id(&self) -> usize {
         std::ptr::from_ref(self).addr()
@@ -146,6 +151,12 @@ impl Header {
 }
 
 impl CellRef {
+    /// Asks the cache for the cell, without touching it.
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        crate::sync::prefetch_to_write(self.0.as_ptr().cast::<u8>(), 80);
+    }
+
     #[inline]
     pub(crate) fn claim(&self) -> Option<Claim> {
         self.state.claim().then(|| Claim::won(self.clone()))

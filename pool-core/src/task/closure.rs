@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
 
 /// Room for 24 bytes of captures on every platform.
-type Storage = [Word; 3];
-type Word = MaybeUninit<u64>;
+pub(super) type Storage = [Word; 3];
+pub(super) type Word = MaybeUninit<u64>;
 
 /// Owns one closure, which may borrow for `'a`.
 ///
@@ -17,11 +17,12 @@ pub(crate) struct Closure<'a> {
     _captures: PhantomData<Box<dyn FnOnce() + Send + 'a>>,
 }
 
-struct VTable {
+pub(super) struct VTable {
     /// Takes the storage word by word, so that it travels in registers.
     call: unsafe fn(Word, Word, Word),
     drop: unsafe fn(*mut Storage),
     is_carrier: bool,
+    words: u32,
 }
 
 // SAFETY: a shared reference gives no access to the captures.
@@ -66,6 +67,11 @@ impl<'a> Closure<'a> {
                 // SAFETY: as for `call`.
                 drop: |storage| unsafe { storage.cast::<F>().drop_in_place() },
                 is_carrier: CARRIER,
+                words: match size_of::<F>() {
+                    ..=8 => 1,
+                    9..=16 => 2,
+                    _ => 3,
+                },
             }
         };
         Self {
@@ -73,6 +79,34 @@ impl<'a> Closure<'a> {
             storage,
             _captures: PhantomData,
         }
+    }
+}
+
+impl Closure<'static> {
+    #[inline]
+    pub(super) fn parts(&self) -> (&Storage, &'static VTable) {
+        (&self.storage, self.vtable)
+    }
+
+    /// # Safety
+    ///
+    /// `vtable` and the first [`VTable::words`] of `storage` must be the [`parts`](Self::parts) of
+    /// a closure that was forgotten, and be used only this once.
+    #[inline]
+    pub(super) unsafe fn from_parts(storage: Storage, vtable: &'static VTable) -> Self {
+        Self {
+            storage,
+            vtable,
+            _captures: PhantomData,
+        }
+    }
+}
+
+impl VTable {
+    /// How much of the storage the captures need. It is at least 1.
+    #[inline]
+    pub(super) fn words(&self) -> u32 {
+        self.words
     }
 }
 

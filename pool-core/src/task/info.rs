@@ -87,6 +87,12 @@ impl TaskInfo {
         self.arc().map(|details| unsafe { &*details })
     }
 
+    /// Whether both are the same submit site, and nothing more.
+    #[inline]
+    pub(super) fn is_plain_copy_of(&self, other: &Self) -> bool {
+        self.0 == other.0 && self.arc().is_none()
+    }
+
     #[inline]
     pub(crate) fn attachments(&self) -> Option<&Mutex<Attachments>> {
         self.details()?.attachments.as_deref()

@@ -85,7 +85,7 @@ impl Task {
     #[inline]
     pub fn set_position(&self, position: u64) {
         if let Some(header) = self.header() {
-            header.position.store(position, Relaxed);
+            header.set_position(position);
         }
     }
 
@@ -149,7 +149,7 @@ impl TaskKey<'_> {
     /// Whether `task` is the one.
     #[inline]
     pub fn matches(&self, task: &Task) -> bool {
-        task.header().is_some_and(|cell| std::ptr::eq(cell, self.0))
+        task.header().is_some_and(|cell| self.is(cell))
     }
 
     /// What was last passed to [`Task::set_position`], or 0. It is a hint: the task may have left
@@ -161,6 +161,11 @@ impl TaskKey<'_> {
     /// The task's name, priority, deadline and submit site.
     pub fn info(&self) -> &TaskInfo {
         &self.0.info
+    }
+
+    #[inline]
+    fn is(&self, cell: &Header) -> bool {
+        std::ptr::eq(cell, self.0)
     }
 }
 
