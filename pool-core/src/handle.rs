@@ -167,7 +167,7 @@ impl PoolHandle {
 
     #[inline]
     pub(crate) fn home(&self) -> Home {
-        Home::Pool(Arc::clone(&self.engine))
+        Home::Pool(Some(Arc::clone(&self.engine)))
     }
 
     #[inline]

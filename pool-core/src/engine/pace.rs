@@ -18,13 +18,17 @@ use super::Engine;
 use crate::sync;
 use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::wait::Reluctance;
+use crate::wait::{self, Reluctance, Spinner};
 
 /// Tasks between two looks at the rate.
 const BEAT: u32 = 32;
+/// The same for a worker that is alone and knows of a backlog.
 const LONGEST_BEAT: u32 = 128;
 /// Nanoseconds for each task, over the whole pool, below which the rate is brisk.
 const BRISK: u64 = 400;
+/// And below which no number of workers could take tasks from one queue any faster.
+const FLAT_OUT: u64 = 40;
+const MAX_SPINNERS: u64 = 2;
 /// The time between two looks of a worker that stands by.
 const WATCH: Duration = Duration::from_micros(12);
 /// How long a worker dallies, and the backlog below which it does.
@@ -60,6 +64,7 @@ pub(super) struct Pace {
     backlog: usize,
     to_stand_by: Reluctance,
     to_dally: Reluctance,
+    spinner: Spinner,
 }
 
 impl Pulse {
@@ -89,8 +94,8 @@ impl Reading {
 }
 
 impl Rate {
-    fn is_brisk(self) -> bool {
-        self.nanos < self.tasks * BRISK
+    fn is_under(self, nanos_each: u64) -> bool {
+        self.nanos < self.tasks * nanos_each
     }
 
     fn is_at_least(self, other: Self) -> bool {
@@ -107,6 +112,7 @@ impl Pace {
             backlog: 0,
             to_stand_by: Reluctance::NONE,
             to_dally: Reluctance::NONE,
+            spinner: Spinner::NEW,
         }
     }
 
@@ -126,7 +132,7 @@ impl Pace {
         let before: Reading = std::mem::replace(&mut self.last, now);
         let rate: Rate = now.since(before);
         self.backlog = self.backlog.saturating_sub(rate.tasks as usize);
-        if !rate.is_brisk() {
+        if !rate.is_under(BRISK) {
             return None;
         }
         if rate.tasks == u64::from(done) {
@@ -154,9 +160,11 @@ impl Pace {
             let before: Reading = self.last;
             while sync::now() - before.time < WATCH {
                 sync::yield_now();
+                wait::dally(WATCH / 8);
             }
             self.last = engine.pulse.read();
-            if !self.last.since(before).is_at_least(rate) {
+            let without: Rate = self.last.since(before);
+            if !without.is_at_least(rate) && !without.is_under(FLAT_OUT) {
                 break false;
             }
             has_paid = true;
@@ -166,6 +174,16 @@ impl Pace {
         };
         self.to_stand_by.learn(has_paid);
         is_relieved
+    }
+
+    /// Spins as a searcher, and says whether work turned up.
+    pub(super) fn spin(&mut self, engine: &Engine, has_work: impl Fn() -> bool) -> bool {
+        let last: &mut Reading = &mut self.last;
+        let has_been_busy = || {
+            let before: Reading = std::mem::replace(last, engine.pulse.read());
+            last.since(before).tasks > 0 || engine.queue.len() >= BEAT as usize
+        };
+        engine.idle.searchers() <= MAX_SPINNERS && self.spinner.spin(has_work, has_been_busy)
     }
 
     fn gather(&mut self, engine: &Engine) {
@@ -178,9 +196,7 @@ impl Pace {
                     .queue_capacity
                     .is_none_or(|it| it >= ROOMY)
                 {
-                    while sync::now() - self.last.time < DALLY {
-                        sync::spin_loop();
-                    }
+                    wait::dally(DALLY);
                     self.backlog = engine.queue.len();
                 }
                 self.to_dally

@@ -21,28 +21,29 @@ pub(crate) enum Afterwards {
 }
 
 impl Worker<'_> {
-    /// Runs the queue's next task, if there is one. It is [`run_polled`](Self::run_polled) with a
-    /// short cut for a task that has no handle and concerns no one else.
+    /// Runs the queue's next task, if there is one. It is [`run_polled`](Self::run_polled) with
+    /// short cuts that leave the task where it lies, for a pool with no hand-off.
     #[inline(always)]
     pub(super) fn poll_and_run(&self) -> bool {
         let engine: &Engine = self.engine;
         let mut polled: Option<Task> = engine.queue.poll();
         let Some(task) = &polled else { return false };
-        let is_bare: bool = matches!(&task.body, Body::Plain(closure) if !closure.is_carrier())
+        let is_bare: bool = !matches!(&task.body, Body::Plain(closure) if closure.is_carrier())
             && task.info.details().is_none()
             && !self.is_watched(&task.info);
         fence(SeqCst);
         if !is_bare || engine.room.is_occupied() {
             self.run_taken(&mut polled);
-        } else if let Some(Task {
-            body: Body::Plain(closure),
-            info,
-        }) = polled
-        {
-            self.begin();
-            let has_panicked: bool = self.call(closure, info).map(unwind::dispose).is_some();
-            self.end(0, has_panicked);
             return true;
+        }
+        match polled {
+            Some(Task { body: Body::Plain(closure), info }) => {
+                self.begin();
+                let has_panicked: bool = self.call(closure, info).map(unwind::dispose).is_some();
+                self.end(0, has_panicked);
+            }
+            Some(Task { body: Body::Shared(ticket), .. }) => self.run_ticket(ticket, None, Afterwards::Free),
+            None => {}
         }
         true
     }
@@ -50,7 +51,14 @@ impl Worker<'_> {
     #[inline(never)]
     fn run_taken(&self, polled: &mut Option<Task>) {
         if let Some(task) = polled.take() {
-            self.run_accepted(task)
+            self.run_accepted(task);
+        }
+    }
+
+    #[inline(never)]
+    fn run_ticket(&self, ticket: Ticket, queued: Option<&TaskInfo>, afterwards: Afterwards) {
+        if let Some(claim) = ticket.claim() {
+            self.run_claimed(claim, queued, afterwards);
         }
     }
 
@@ -124,11 +132,7 @@ impl Worker<'_> {
         match task.body {
             Body::Plain(closure) if closure.is_carrier() => unwind::contain(|| closure.call()),
             Body::Plain(closure) => _ = self.run_plain(closure, task.info, unwind::dispose),
-            Body::Shared(ticket) => {
-                if let Some(claim) = ticket.claim() {
-                    self.run_claimed(claim, Some(&task.info), afterwards);
-                }
-            }
+            Body::Shared(ticket) => self.run_ticket(ticket, Some(&task.info), afterwards),
         }
     }
 

@@ -10,7 +10,6 @@ use super::{Engine, Slot};
 use crate::local::Locals;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::atomic::fence;
-use crate::wait::{self, Reluctance};
 use crate::{Settings, Task, TaskInfo, sync, unwind};
 
 /// The part of a worker that only its own thread sees.
@@ -28,7 +27,6 @@ pub(crate) struct Worker<'a> {
     /// Which of the queue and the resumed work is looked at first. They take turns.
     resumed_first: Cell<bool>,
     pub(crate) locals: Locals,
-    to_spin: Cell<Reluctance>,
 }
 
 /// Why a worker would retire.
@@ -53,7 +51,6 @@ impl<'a> Worker<'a> {
             holds_credit: Cell::new(false),
             resumed_first: Cell::new(false),
             locals: Locals::default(),
-            to_spin: Cell::new(Reluctance::NONE),
         }
     }
 
@@ -170,7 +167,7 @@ impl<'a> Worker<'a> {
                 if self.retire(Leave::Drained) {
                     return None;
                 }
-            } else if was_spare || idle_since.is_some() || !self.spin() {
+            } else if was_spare || idle_since.is_some() || !pace.spin(engine, || self.may_fetch()) {
                 let since: Instant = *idle_since.get_or_insert_with(sync::now);
                 match self.sleep(since) {
                     Some(why) if self.retire(why) => return None,
@@ -180,17 +177,6 @@ impl<'a> Worker<'a> {
                 }
             }
         }
-    }
-
-    /// Says whether work turned up.
-    fn spin(&self) -> bool {
-        if self.engine.idle.searchers() > 2 {
-            return false;
-        }
-        let mut reluctance: Reluctance = self.to_spin.get();
-        let found: bool = wait::spin(&mut reluctance, || self.may_fetch());
-        self.to_spin.set(reluctance);
-        found
     }
 
     /// Sleeps until there is reason to search again, or to leave.

@@ -127,7 +127,7 @@ where
             Some(value) => Stage::Ended(Ok(value)),
             None => Stage::Waiting(code),
         };
-        let (task, handle) = Task::shared(once, options.into_info(), Home::Nowhere);
+        let (task, handle) = Task::shared(once, options.into_info(), Home::NOWHERE);
         super::run(pool, task);
         let stage: Stage<F, T> = handle.join().unwrap_or_else(|error| match error {
             JoinError::Panicked(panic) => Stage::Ended(Err(panic.into_payload())),

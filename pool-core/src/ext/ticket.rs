@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use crate::sync::atomic::Ordering::Relaxed;
 use crate::task::state::Fate;
 use crate::task::{Body, cell};
 use crate::{Task, TaskInfo};
@@ -41,7 +40,7 @@ impl Ticket {
     /// As [`Task::set_position`].
     #[inline]
     pub fn set_position(&self, position: u64) {
-        self.0.cell().position.store(position, Relaxed);
+        self.0.cell().set_position(position);
     }
 
     /// Whether the task has been cancelled, or has expired.

@@ -62,7 +62,7 @@ impl dyn Executor + '_ {
     ) -> Result<TaskHandle<T>, Rejected> {
         let (info, home) = match self.pool() {
             Some(pool) => (pool.task().into_info(), pool.home()),
-            None => (crate::TaskInfo::at(Location::caller()), Home::Nowhere),
+            None => (crate::TaskInfo::at(Location::caller()), Home::NOWHERE),
         };
         let (task, handle) = Task::shared(code, info, home);
         self.execute_task(task).map(|()| handle)

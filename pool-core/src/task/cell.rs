@@ -11,6 +11,9 @@
 //!    exists and the task is unsettled; otherwise it empties the stage first.
 //! 3. The [`Receiver`], of which there is one, once it has seen `STORED`.
 //!
+//! The header's home belongs to the `Receiver` throughout. It is there only so that a handle is one
+//! word, which travels in a register.
+//!
 //! So the stage is empty by the time the last reference goes, and a plug-in that keeps a
 //! [`Ticket`] keeps only a header alive.
 
@@ -21,31 +24,38 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 use std::task::Waker;
 
-use super::TaskInfo;
 use super::info::Attachments;
 use super::state::{Fate, Snapshot, State};
+use super::stock::{self, Serial};
+use super::{Home, TaskInfo};
 use crate::sync::atomic::AtomicU64;
+use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::{Mutex, UnsafeCell};
 use crate::unwind::{self, Payload};
 
 /// Makes a cell, and returns its two ends.
 #[inline]
-pub(super) fn new<F, T>(code: F, info: TaskInfo) -> (Ticket, Receiver<T>)
+pub(super) fn new<F, T>(code: F, info: TaskInfo, home: Home) -> (Ticket, Receiver<T>)
 where
     F: FnOnce() -> T + Send + 'static,
     T: Send + 'static,
 {
-    let cell: Box<Cell<F, T>> = Box::new(Cell {
+    let (block, serial): (NonNull<Cell<F, T>>, Serial) = stock::allocate();
+    let cell: Cell<F, T> = Cell {
         header: Header {
             state: State::new(),
             vtable: &Cell::<F, T>::VTABLE,
             waker: Mutex::new(None),
+            home: std::cell::UnsafeCell::new(ManuallyDrop::new(home)),
+            serial,
             position: AtomicU64::new(0),
             info,
         },
         stage: UnsafeCell::new(Stage::Waiting(code)),
-    });
-    let header: NonNull<Header> = NonNull::from(Box::leak(cell)).cast();
+    };
+    // SAFETY: the block was just allocated for this type.
+    unsafe { block.write(cell) };
+    let header: NonNull<Header> = block.cast();
     let receiver: Receiver<T> = Receiver {
         cell: CellRef(header),
         _outcome: PhantomData,
@@ -54,12 +64,16 @@ where
 }
 
 /// The part of a cell that does not depend on the closure's type.
+// What a worker needs comes last, beside the stage.
+#[repr(C)]
 pub(crate) struct Header {
-    state: State,
-    vtable: &'static VTable,
     waker: Mutex<Option<Waker>>,
+    home: std::cell::UnsafeCell<ManuallyDrop<Home>>,
     /// Where the queue put the task. Only the queue gives it a meaning.
-    pub(crate) position: AtomicU64,
+    pub(super) position: AtomicU64,
+    state: State,
+    pub(super) serial: Serial,
+    vtable: &'static VTable,
     pub(crate) info: TaskInfo,
 }
 
@@ -105,6 +119,8 @@ struct VTable {
     free: unsafe fn(NonNull<Header>),
 }
 
+// SAFETY: all but the home is `Sync`, and that is the receiver's, and `Send` and `Sync` itself.
+unsafe impl Sync for Header where Home: Send + Sync {}
 // SAFETY: the header is `Sync`, and `new` demands that what the stage holds is `Send`.
 unsafe impl Send for CellRef {}
 // SAFETY: a shared reference reaches the stage only by winning a claim, as any thread may.
@@ -117,8 +133,8 @@ impl Header {
     }
 
     #[inline]
-    pub(super) fn set_position(&self, position: u64) {
-        self.position.store(position, crate::sync::atomic::Ordering::Relaxed);
+    pub(crate) fn set_position(&self, position: u64) {
+        self.position.store(position, Relaxed);
     }
 
     /// Tells this task from every other that is alive.
@@ -154,7 +170,7 @@ impl CellRef {
     /// Asks the cache for the cell, without touching it.
     #[inline]
     pub(super) fn prefetch(&self) {
-        crate::sync::prefetch_to_write(self.0.as_ptr().cast::<u8>(), 80);
+        stock::prefetch(self.0.as_ptr().cast());
     }
 
     #[inline]
@@ -343,6 +359,12 @@ impl<T> Receiver<T> {
         &self.cell
     }
 
+    #[inline]
+    pub(super) fn home(&self) -> &Home {
+        // SAFETY: only the receiver's `drop` changes it.
+        unsafe { &*self.cell.home.get() }
+    }
+
     /// The outcome, if it has been stored and not yet taken.
     #[inline]
     pub(super) fn take(&mut self) -> Option<Result<T, Payload>> {
@@ -358,6 +380,8 @@ impl<T> Receiver<T> {
 impl<T> Drop for Receiver<T> {
     #[inline]
     fn drop(&mut self) {
+        // SAFETY: the home is the receiver's, which is not used again.
+        let _home: Home = unsafe { ManuallyDrop::take(&mut *self.cell.home.get()) };
         let mut state: Snapshot = self.cell.state();
         if !state.is_finished() {
             state = self.cell.state.drop_handle();
@@ -378,8 +402,11 @@ impl<F: FnOnce() -> T, T> Cell<F, T> {
         // SAFETY: the caller owns the stage.
         clear: |header| drop(unsafe { Self::replace(header, Stage::Empty) }),
         take: Self::take,
-        // SAFETY: the cell came from a `Box`, and the caller had the last reference.
-        free: |header| drop(unsafe { Box::from_raw(header.cast::<Self>().as_ptr()) }),
+        // SAFETY: the cell came from the stock, and the caller had the last reference.
+        free: |header| unsafe {
+            header.cast::<Self>().drop_in_place();
+            stock::release(header.cast::<Self>());
+        },
     };
 
     unsafe fn run(header: NonNull<Header>) -> Option<NonNull<dyn Any + Send>> {

@@ -21,7 +21,6 @@ use crate::{JoinError, Panic, sync};
 /// whoever drops the task settles the handle with the reason.
 pub struct TaskHandle<T> {
     receiver: Receiver<T>,
-    home: Home,
 }
 
 /// Cancels a task from elsewhere while its [`TaskHandle`] is being joined or awaited.
@@ -34,8 +33,8 @@ pub struct Canceller {
 /// Where a task waits for its turn.
 #[derive(Clone)]
 pub(crate) enum Home {
-    Nowhere,
-    Pool(Arc<Engine>),
+    /// A pool's queue, if it is known whose.
+    Pool(Option<Arc<Engine>>),
     Backlog(Arc<dyn Backlog>),
 }
 
@@ -54,6 +53,7 @@ impl<T> TaskHandle<T> {
         if !self.is_done() {
             self.wait(Goal::Settled)?;
         }
+        self.cell().serial.foresee();
         self.outcome()
     }
 
@@ -66,7 +66,7 @@ impl<T> TaskHandle<T> {
         let Some(deadline) = sync::deadline_after(limit) else {
             return Ok(self.join());
         };
-        match join::wait(self.cell(), &self.home, Goal::Settled, Some(deadline)) {
+        match join::wait(self.cell(), self.receiver.home(), Goal::Settled, Some(deadline), 0) {
             Ok(()) => Ok(self.outcome()),
             Err(_) => Err(self),
         }
@@ -84,14 +84,14 @@ impl<T> TaskHandle<T> {
     /// gets the [cancel signal](crate::cancel), and what it returns is dropped. Either way the
     /// handle is done at once; [`wait_for_exit`](Self::wait_for_exit) waits for the body.
     pub fn cancel(&self) -> bool {
-        self.home.cancel(self.cell())
+        self.receiver.home().cancel(self.cell())
     }
 
     /// Something that can cancel this task without the handle.
     pub fn canceller(&self) -> Canceller {
         Canceller {
             cell: self.cell().clone(),
-            home: self.home.clone(),
+            home: self.receiver.home().clone(),
         }
     }
 
@@ -110,8 +110,8 @@ impl<T> TaskHandle<T> {
     }
 
     #[inline]
-    pub(super) fn new(receiver: Receiver<T>, home: Home) -> Self {
-        Self { receiver, home }
+    pub(super) fn new(receiver: Receiver<T>) -> Self {
+        Self { receiver }
     }
 
     #[inline]
@@ -120,11 +120,12 @@ impl<T> TaskHandle<T> {
     }
 
     pub(crate) fn home(&self) -> &Home {
-        &self.home
+        self.receiver.home()
     }
 
     fn wait(&self, goal: Goal) -> Result<(), JoinError> {
-        join::wait(self.cell(), &self.home, goal, None).map_err(|why| match why {
+        let followers: usize = self.cell().serial.followers::<Header>(&**self.cell());
+        join::wait(self.cell(), self.receiver.home(), goal, None, followers).map_err(|why| match why {
             Interruption::Deadlock(deadlock) => JoinError::Deadlock(deadlock),
             Interruption::TimedOut => unreachable!("the wait has no time limit"),
         })
@@ -182,10 +183,11 @@ impl Canceller {
 }
 
 impl Home {
+    pub(crate) const NOWHERE: Self = Self::Pool(None);
+
     pub(crate) fn engine(&self) -> Option<&Engine> {
         match self {
-            Self::Nowhere => None,
-            Self::Pool(engine) => Some(engine),
+            Self::Pool(engine) => engine.as_deref(),
             Self::Backlog(backlog) => Some(&backlog.pool().engine),
         }
     }
@@ -193,8 +195,8 @@ impl Home {
     /// Frees the slot of a task whose closure has been claimed.
     pub(super) fn remove(&self, cell: &Header) {
         match self {
-            Self::Nowhere => {}
-            Self::Pool(engine) => engine.remove(TaskKey(cell)),
+            Self::Pool(None) => {}
+            Self::Pool(Some(engine)) => engine.remove(TaskKey(cell)),
             Self::Backlog(backlog) => drop(backlog.remove(TaskKey(cell))),
         }
     }

@@ -1,7 +1,7 @@
 //! Waiting for a task, and running it instead when the waiter is one of its pool's workers.
 
 use std::task::Waker;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::cell::CellRef;
 use super::state::Snapshot;
@@ -16,6 +16,9 @@ use crate::{context, sync};
 /// A join past this depth waits for another worker, and fails with
 /// [`JoinError::Deadlock`](crate::JoinError::Deadlock) if every other worker is waiting too.
 pub const MAX_INLINE_DEPTH: usize = 128;
+
+/// The head start that a joiner gives the workers, for each task that it has yet to join.
+const LEAD: Duration = Duration::from_nanos(20);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Goal {
@@ -34,11 +37,13 @@ impl Goal {
     }
 }
 
+/// `followers` is the number of tasks that this thread has submitted since, and may join next.
 pub(crate) fn wait(
     cell: &CellRef,
     home: &Home,
     goal: Goal,
     deadline: Option<Instant>,
+    followers: usize,
 ) -> Result<(), Interruption> {
     // A timed wait must not overrun by a whole task, and cannot be part of a deadlock.
     let prepare = || match deadline {
@@ -52,6 +57,10 @@ pub(crate) fn wait(
     }
     if deadline.is_some_and(|deadline| deadline <= sync::now()) {
         return Err(Interruption::TimedOut);
+    }
+    // Right behind a worker, a joiner takes each cell from its cache just as it is needed there.
+    if followers >= 16 {
+        wait::dally(LEAD * followers.min(256) as u32);
     }
     if wait::spin_as_guest(is_met) {
         return Ok(());

@@ -12,6 +12,8 @@ mod join;
 #[allow(unsafe_code)]
 pub(crate) mod slots;
 pub(crate) mod state;
+#[allow(unsafe_code)]
+mod stock;
 
 use std::fmt;
 use std::panic::Location;
@@ -60,7 +62,7 @@ impl Task {
     pub fn with_handle<T: Send + 'static>(
         code: impl FnOnce() -> T + Send + 'static,
     ) -> (Self, TaskHandle<T>) {
-        Self::shared(code, TaskInfo::at(Location::caller()), Home::Nowhere)
+        Self::shared(code, TaskInfo::at(Location::caller()), Home::NOWHERE)
     }
 
     /// Runs the task on this thread, without any pool's hooks or counters. Does nothing if it was
@@ -101,9 +103,9 @@ impl Task {
         info: TaskInfo,
         home: Home,
     ) -> (Self, TaskHandle<T>) {
-        let (ticket, receiver) = cell::new(code, info.clone());
+        let (ticket, receiver) = cell::new(code, info.clone(), home);
         let body: Body = Body::Shared(ticket);
-        (Self { body, info }, TaskHandle::new(receiver, home))
+        (Self { body, info }, TaskHandle::new(receiver))
     }
 
     #[inline]

@@ -41,7 +41,7 @@ impl Ledger {
         let (id, options): (usize, TaskBuilder<'_>) = (entry.id, entry.options(pool));
         let made = match id % 3 {
             0 => options.make(|| entry.run()).map(|task| (id, task, None)),
-            _ => (options.make_with_handle(|| entry.run(), Home::Nowhere))
+            _ => (options.make_with_handle(|| entry.run(), Home::NOWHERE))
                 .map(|(task, handle)| (id, task, Some(handle))),
         };
         made.expect("only a task with a deadline can fail")

@@ -9,6 +9,10 @@ use crate::sync::{self, thread_local};
 const BUDGET: Duration = Duration::from_micros(20);
 /// Looks between two yields. The thread being waited for may need this very core.
 const LOOKS: u32 = 24;
+/// A yield this long gave the core to a thread that is busy with something else. A sleeper would
+/// have got it back when woken, so spins go without yields for a while.
+const STALL: Duration = Duration::from_micros(500);
+const WARY: Duration = Duration::from_millis(200);
 /// The most chances that are let pass after a run of trials that failed.
 const MAX_REST: u16 = 255;
 
@@ -19,6 +23,13 @@ pub(crate) struct Reluctance {
     rest: u16,
     /// What `rest` becomes if the next trial fails.
     penalty: u16,
+}
+
+/// One thread's record of how its spins have gone.
+#[derive(Clone, Copy)]
+pub(crate) struct Spinner {
+    reluctance: Reluctance,
+    stalled: Option<Instant>,
 }
 
 impl Reluctance {
@@ -45,35 +56,63 @@ impl Reluctance {
     }
 }
 
-/// Spins until `ready`, and says whether that came about. May give up without looking.
-pub(crate) fn spin(reluctance: &mut Reluctance, ready: impl Fn() -> bool) -> bool {
-    if !sync::SPINS || !reluctance.is_overcome() {
-        return false;
-    }
-    let mut start: Option<Instant> = None;
-    let is_ready: bool = 'spin: loop {
-        for _ in 0..LOOKS {
-            if ready() {
-                break 'spin true;
-            }
-            sync::spin_loop();
-        }
-        let now: Instant = sync::now();
-        if now - *start.get_or_insert(now) > BUDGET {
-            break false;
-        }
-        sync::yield_now();
+impl Spinner {
+    pub(crate) const NEW: Self = Self {
+        reluctance: Reluctance::NONE,
+        stalled: None,
     };
-    reluctance.learn(is_ready);
-    is_ready
+
+    /// Spins until `ready`, and says whether that came about. May give up without looking.
+    ///
+    /// After a long yield, `was_well_spent` says whether the core went to the pool's own work.
+    pub(crate) fn spin(&mut self, ready: impl Fn() -> bool, mut was_well_spent: impl FnMut() -> bool) -> bool {
+        if !sync::SPINS || !self.reluctance.is_overcome() {
+            return false;
+        }
+        let mut start: Option<Instant> = None;
+        let is_ready: bool = loop {
+            if (0..LOOKS).any(|_| ready() || pause()) {
+                break true;
+            }
+            let now: Instant = sync::now();
+            if now - *start.get_or_insert(now) > BUDGET {
+                break false;
+            }
+            if self.stalled.is_some_and(|time| now - time < WARY) {
+                continue;
+            }
+            sync::yield_now();
+            let back: Instant = sync::now();
+            if back - now > BUDGET && was_well_spent() {
+                start = None;
+            } else if back - now > STALL {
+                self.stalled = Some(back);
+            }
+        };
+        self.reluctance.learn(is_ready);
+        is_ready
+    }
 }
 
 /// Spins on behalf of a thread that waits for a pool, such as a joiner.
 pub(crate) fn spin_as_guest(ready: impl Fn() -> bool) -> bool {
-    thread_local!(static TO_SPIN: Cell<Reluctance> = const { Cell::new(Reluctance::NONE) });
+    thread_local!(static SPINNER: Cell<Spinner> = const { Cell::new(Spinner::NEW) });
 
-    let mut reluctance: Reluctance = TO_SPIN.with(Cell::get);
-    let is_ready: bool = spin(&mut reluctance, ready);
-    TO_SPIN.with(|kept| kept.set(reluctance));
+    let mut spinner: Spinner = SPINNER.with(Cell::get);
+    let is_ready: bool = spinner.spin(ready, || false);
+    SPINNER.with(|kept| kept.set(spinner));
     is_ready
+}
+
+/// Lets a few microseconds pass without touching shared memory.
+pub(crate) fn dally(time: Duration) {
+    let start: Instant = sync::now();
+    while sync::SPINS && sync::now() - start < time {
+        (0..4).for_each(|_| sync::spin_loop());
+    }
+}
+
+fn pause() -> bool {
+    sync::spin_loop();
+    false
 }
