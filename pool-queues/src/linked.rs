@@ -6,6 +6,7 @@
 
 use std::collections::VecDeque;
 use std::ops::DerefMut;
+use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
 use crossbeam_utils::CachePadded;
@@ -19,6 +20,11 @@ use pool_core::{ConfigError, Task, TaskKey, WorkQueue};
 const SEGMENT: usize = if cfg!(loom) { 1 } else { 170 };
 /// Emptied segments that are kept for reuse.
 const SPARES: usize = 4;
+
+/// A submitter that finds less room than this, while a task leaves in each `FAST`, dallies.
+const SCARCE: usize = 32;
+const FAST: Duration = Duration::from_nanos(150);
+const DALLY: Duration = Duration::from_micros(3);
 
 /// A FIFO queue of linked segments, with an optional bound that can change while the pool runs.
 ///
@@ -45,6 +51,9 @@ struct Tail {
     room: usize,
     capacity: Option<usize>,
     is_closed: bool,
+    /// The head's count when room was last scarce, and when it was last seen to move on.
+    seen_leaving: usize,
+    seen_at: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -86,6 +95,8 @@ impl LinkedQueue {
             room: 0,
             capacity,
             is_closed: false,
+            seen_leaving: 0,
+            seen_at: None,
         };
         Self {
             head: End::new(Segment::default()),
@@ -105,11 +116,28 @@ impl LinkedQueue {
         if tail.room == 0 && !tail.is_closed {
             let capacity: usize = tail.capacity.unwrap_or(usize::MAX);
             tail.room = capacity.saturating_sub(self.len());
+            if tail.room < SCARCE && capacity >= 8 * SCARCE && self.is_draining_fast(tail) {
+                sync::dally(DALLY);
+                tail.room = capacity.saturating_sub(self.len());
+            }
         }
         if tail.room > 0 {
             self.make_space(tail);
         }
         tail.room > 0
+    }
+
+    /// Whether workers are making room so fast that looking for it again and again, in the cache
+    /// line that they work in, is what holds them up.
+    fn is_draining_fast(&self, tail: &mut Tail) -> bool {
+        let left: usize = self.head.count.load(Relaxed);
+        let gone: usize = left.wrapping_sub(mem::replace(&mut tail.seen_leaving, left));
+        if gone < 2 {
+            return false;
+        }
+        let now: Instant = sync::now();
+        let before: Option<Instant> = tail.seen_at.replace(now);
+        before.is_some_and(|before| now - before < FAST * gone.min(1 << 10) as u32)
     }
 
     fn make_space(&self, tail: &mut Tail) {

@@ -9,7 +9,7 @@ use crate::context::{self, Role};
 use crate::sync::JoinHandle;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Release, SeqCst};
 use crate::sync::atomic::fence;
-use crate::wait::{self, Step, Wait};
+use crate::wait::{self, Step, Wait, WaitList};
 use crate::{RunState, Task};
 
 /// Holds off termination and idleness for work that no worker accounts for: a task on its caller
@@ -122,12 +122,12 @@ impl Engine {
         self.hooks.each(self, |hooks| hooks.terminated());
         self.ctl.advance(RunState::Terminated);
         fence(SeqCst);
-        self.progress.notify_all();
+        self.ended.notify_all();
     }
 
     /// Returns false, at once, where the wait could never end.
     pub(crate) fn wait_idle(&self) -> bool {
-        self.wait_until(None, || {
+        self.wait_until(&self.progress, None, || {
             self.idle.with_sleepers(|sleeping| {
                 // A task may be taken after the first look, and leave another before the second.
                 !self.has_work() && {
@@ -141,11 +141,11 @@ impl Engine {
     }
 
     pub(crate) fn await_termination(&self, deadline: Option<Instant>) -> bool {
-        self.wait_until(deadline, || self.join_threads())
+        self.wait_until(&self.ended, deadline, || self.join_threads())
     }
 
     pub(crate) async fn terminated(&self) {
-        let mut listener = self.progress.listener();
+        let mut listener = self.ended.listener();
         poll_fn(|cx| {
             listener.register(cx.waker());
             match !context::is_within(self) && self.join_threads() {
@@ -156,11 +156,16 @@ impl Engine {
         .await;
     }
 
-    fn wait_until(&self, deadline: Option<Instant>, is_so: impl Fn() -> bool) -> bool {
+    fn wait_until(
+        &self,
+        list: &WaitList,
+        deadline: Option<Instant>,
+        is_so: impl Fn() -> bool,
+    ) -> bool {
         if context::is_within(self) {
             return false;
         }
-        let mut listener = self.progress.listener();
+        let mut listener = list.listener();
         wait::block(deadline, |waker| {
             listener.register(waker);
             match is_so() {
@@ -195,7 +200,7 @@ impl Engine {
         self.roster.lock().unfinished -= 1;
         fence(SeqCst);
         if self.is_sealed() {
-            self.progress.notify_all();
+            self.ended.notify_all();
         }
     }
 }

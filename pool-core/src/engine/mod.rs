@@ -72,7 +72,9 @@ pub(crate) struct Engine {
     pulse: CachePadded<Pulse>,
     /// Submitters waiting for room.
     room: CachePadded<WaitList>,
-    /// Waiters for anything else: idleness, termination, a thread that is starting.
+    /// Waiters for termination.
+    ended: WaitList,
+    /// Threads that wait for idleness, or for a thread that is starting. No user's waker is here.
     progress: CachePadded<WaitList>,
     tally: CachePadded<Tally>,
     roster: CachePadded<Mutex<Roster>>,
@@ -132,6 +134,7 @@ impl Engine {
             idle: CachePadded::default(),
             pulse: CachePadded::default(),
             room: CachePadded::default(),
+            ended: WaitList::default(),
             progress: CachePadded::default(),
             tally: CachePadded::default(),
             roster: CachePadded::default(),

@@ -18,7 +18,7 @@ use super::Engine;
 use crate::sync;
 use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::wait::{self, Reluctance, Spinner};
+use crate::wait::{Reluctance, Spinner};
 
 /// Tasks between two looks at the rate.
 const BEAT: u32 = 32;
@@ -28,7 +28,10 @@ const LONGEST_BEAT: u32 = 128;
 const BRISK: u64 = 400;
 /// And below which no number of workers could take tasks from one queue any faster.
 const FLAT_OUT: u64 = 40;
+/// Searchers beyond these go to sleep at once.
 const MAX_SPINNERS: u64 = 2;
+/// How long a worker spins after a brisk beat, when the next batch is likely to be near.
+const WARM_SPIN: Duration = Duration::from_micros(80);
 /// The time between two looks of a worker that stands by.
 const WATCH: Duration = Duration::from_micros(12);
 /// How long a worker dallies, and the backlog below which it does.
@@ -64,7 +67,10 @@ pub(super) struct Pace {
     backlog: usize,
     to_stand_by: Reluctance,
     to_dally: Reluctance,
+    /// Whether the last beat was brisk, and no spin has failed since.
+    is_warm: bool,
     spinner: Spinner,
+    warm_spinner: Spinner,
 }
 
 impl Pulse {
@@ -112,7 +118,9 @@ impl Pace {
             backlog: 0,
             to_stand_by: Reluctance::NONE,
             to_dally: Reluctance::NONE,
+            is_warm: false,
             spinner: Spinner::NEW,
+            warm_spinner: Spinner::with_budget(WARM_SPIN),
         }
     }
 
@@ -132,7 +140,8 @@ impl Pace {
         let before: Reading = std::mem::replace(&mut self.last, now);
         let rate: Rate = now.since(before);
         self.backlog = self.backlog.saturating_sub(rate.tasks as usize);
-        if !rate.is_under(BRISK) {
+        self.is_warm = rate.is_under(BRISK);
+        if !self.is_warm {
             return None;
         }
         if rate.tasks == u64::from(done) {
@@ -160,7 +169,7 @@ impl Pace {
             let before: Reading = self.last;
             while sync::now() - before.time < WATCH {
                 sync::yield_now();
-                wait::dally(WATCH / 8);
+                sync::dally(WATCH / 8);
             }
             self.last = engine.pulse.read();
             let without: Rate = self.last.since(before);
@@ -168,7 +177,7 @@ impl Pace {
                 break false;
             }
             has_paid = true;
-            if engine.idle.searchers() > 1 {
+            if engine.idle.searchers() > MAX_SPINNERS {
                 break true;
             }
         };
@@ -179,11 +188,15 @@ impl Pace {
     /// Spins as a searcher, and says whether work turned up.
     pub(super) fn spin(&mut self, engine: &Engine, has_work: impl Fn() -> bool) -> bool {
         let last: &mut Reading = &mut self.last;
-        let has_been_busy = || {
+        let mut has_been_busy = || {
             let before: Reading = std::mem::replace(last, engine.pulse.read());
             last.since(before).tasks > 0 || engine.queue.len() >= BEAT as usize
         };
-        engine.idle.searchers() <= MAX_SPINNERS && self.spinner.spin(has_work, has_been_busy)
+        if engine.idle.searchers() > MAX_SPINNERS {
+            return false;
+        }
+        self.is_warm = self.is_warm && self.warm_spinner.spin(&has_work, &mut has_been_busy);
+        self.is_warm || self.spinner.spin(&has_work, has_been_busy)
     }
 
     fn gather(&mut self, engine: &Engine) {
@@ -196,7 +209,7 @@ impl Pace {
                     .queue_capacity
                     .is_none_or(|it| it >= ROOMY)
                 {
-                    wait::dally(DALLY);
+                    sync::dally(DALLY);
                     self.backlog = engine.queue.len();
                 }
                 self.to_dally

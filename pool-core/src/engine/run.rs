@@ -37,12 +37,18 @@ impl Worker<'_> {
             return true;
         }
         match polled {
-            Some(Task { body: Body::Plain(closure), info }) => {
+            Some(Task {
+                body: Body::Plain(closure),
+                info,
+            }) => {
                 self.begin();
                 let has_panicked: bool = self.call(closure, info).map(unwind::dispose).is_some();
                 self.end(0, has_panicked);
             }
-            Some(Task { body: Body::Shared(ticket), .. }) => self.run_ticket(ticket, None, Afterwards::Free),
+            Some(Task {
+                body: Body::Shared(ticket),
+                ..
+            }) => self.run_ticket(ticket, None, Afterwards::Free),
             None => {}
         }
         true

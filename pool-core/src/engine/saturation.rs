@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Engine;
 use super::admit::Refusal;
@@ -18,6 +18,12 @@ use crate::{Decision, PoolHandle, Reason, Rejected, RejectionPolicy, Task, sync}
 
 /// How many queued tasks one submit may evict while other submitters keep taking the slot.
 const MAX_EVICTIONS: usize = 64;
+
+/// About the least time in which a slot comes free, and the most slots that a nap waits for.
+const NAP_PER_SLOT: Duration = Duration::from_nanos(8);
+const MAX_NAP_SLOTS: usize = 32_768;
+/// Systems do not time a shorter sleep.
+const SHORTEST_NAP: Duration = Duration::from_micros(60);
 
 /// What a [`RejectionPolicy`] knows about the submit that it decides on.
 pub struct Saturation<'a> {
@@ -209,6 +215,10 @@ impl Engine {
 
     fn wait_for_room(&self, task: Task, limit: Option<Instant>) -> Result<(), Refusal> {
         let deadline: Option<Instant> = limit.into_iter().chain(task.info.deadline()).min();
+        let task: Task = match self.admit_after_nap(task, deadline) {
+            Ok(()) => return Ok(()),
+            Err(task) => task,
+        };
         let mut waiter: RoomWaiter<'_> = RoomWaiter::new(self, task);
         let waited = wait::block(deadline, |waker| match waiter.poll(waker) {
             Poll::Ready(outcome) => Step::Done(outcome),
@@ -224,6 +234,18 @@ impl Engine {
                 Interruption::Deadlock(_) => Reason::WouldDeadlock,
             }))
         })
+    }
+
+    /// A submitter that is woken for each free slot costs a worker more than a short task does. If
+    /// the queue is so long that it cannot run dry meanwhile, a nap lets many slots come free.
+    fn admit_after_nap(&self, task: Task, deadline: Option<Instant>) -> Result<(), Task> {
+        let slots: usize = self.settings().queue_capacity.unwrap_or(0);
+        let nap: Duration = NAP_PER_SLOT * slots.min(MAX_NAP_SLOTS) as u32;
+        if nap < SHORTEST_NAP || context::with_worker_of(self, |_| ()).is_some() {
+            return Err(task);
+        }
+        sync::park_until(deadline.into_iter().chain(sync::deadline_after(nap)).min());
+        self.admit(task).map_err(|refusal| refusal.task)
     }
 
     fn exceed_bound(&self, task: Task, reason: Reason) -> Result<(), Refusal> {

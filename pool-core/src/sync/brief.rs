@@ -4,8 +4,8 @@
 //! waiter spins, then yields, and then naps, which lets a holder of any priority finish.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
@@ -111,9 +111,7 @@ fn give_way(progress: &AtomicUsize) {
         return LAST.set(Some((now, collisions)));
     }
     let before: usize = progress.load(Relaxed);
-    while now.elapsed() < RAPID {
-        hint::spin_loop();
-    }
+    super::dally(RAPID);
     if progress.load(Relaxed).wrapping_sub(before) >= STREAM {
         while now.elapsed() < TURN {
             thread::yield_now();

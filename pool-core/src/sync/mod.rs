@@ -23,8 +23,19 @@ pub(crate) use cache::{prefetch, prefetch_to_write};
 
 /// Taking turns only saves time, so a model leaves it out.
 #[cfg(loom)]
-pub fn lock_in_turns<'a, T>(mutex: &'a BriefMutex<T>, _: &atomic::AtomicUsize) -> MutexGuard<'a, T> {
+pub fn lock_in_turns<'a, T>(
+    mutex: &'a BriefMutex<T>,
+    _: &atomic::AtomicUsize,
+) -> MutexGuard<'a, T> {
     mutex.lock()
+}
+
+/// Lets a few microseconds pass without touching shared memory.
+pub fn dally(time: Duration) {
+    let start: Instant = now();
+    while SPINS && now() - start < time {
+        (0..4).for_each(|_| spin_loop());
+    }
 }
 
 /// The moment `limit` from now, or `None` if that is too far away to represent.

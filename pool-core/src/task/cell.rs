@@ -41,20 +41,19 @@ where
     T: Send + 'static,
 {
     let (block, serial): (NonNull<Cell<F, T>>, Serial) = stock::allocate();
-    let cell: Cell<F, T> = Cell {
-        header: Header {
-            state: State::new(),
-            vtable: &Cell::<F, T>::VTABLE,
-            waker: Mutex::new(None),
-            home: std::cell::UnsafeCell::new(ManuallyDrop::new(home)),
-            serial,
-            position: AtomicU64::new(0),
-            info,
-        },
-        stage: UnsafeCell::new(Stage::Waiting(code)),
-    };
-    // SAFETY: the block was just allocated for this type.
-    unsafe { block.write(cell) };
+    let cell: *mut Cell<F, T> = block.as_ptr();
+    // SAFETY: the block was just allocated for this type, and every field is written. One by one,
+    // they are not put together on the stack and copied.
+    unsafe {
+        (&raw mut (*cell).header.waker).write(Mutex::new(None));
+        (&raw mut (*cell).header.home).write(ManuallyDrop::new(home).into());
+        (&raw mut (*cell).header.position).write(AtomicU64::new(0));
+        (&raw mut (*cell).header.state).write(State::new());
+        (&raw mut (*cell).header.serial).write(serial);
+        (&raw mut (*cell).header.vtable).write(&Cell::<F, T>::VTABLE);
+        (&raw mut (*cell).header.info).write(info);
+        (&raw mut (*cell).stage).write(UnsafeCell::new(Stage::Waiting(code)));
+    }
     let header: NonNull<Header> = block.cast();
     let receiver: Receiver<T> = Receiver {
         cell: CellRef(header),
@@ -64,7 +63,7 @@ where
 }
 
 /// The part of a cell that does not depend on the closure's type.
-// What a worker needs comes last, beside the stage.
+// What a worker needs comes last, beside the stage. `new` must write every field.
 #[repr(C)]
 pub(crate) struct Header {
     waker: Mutex<Option<Waker>>,

@@ -66,7 +66,13 @@ impl<T> TaskHandle<T> {
         let Some(deadline) = sync::deadline_after(limit) else {
             return Ok(self.join());
         };
-        match join::wait(self.cell(), self.receiver.home(), Goal::Settled, Some(deadline), 0) {
+        match join::wait(
+            self.cell(),
+            self.receiver.home(),
+            Goal::Settled,
+            Some(deadline),
+            0,
+        ) {
             Ok(()) => Ok(self.outcome()),
             Err(_) => Err(self),
         }
@@ -125,10 +131,12 @@ impl<T> TaskHandle<T> {
 
     fn wait(&self, goal: Goal) -> Result<(), JoinError> {
         let followers: usize = self.cell().serial.followers::<Header>(&**self.cell());
-        join::wait(self.cell(), self.receiver.home(), goal, None, followers).map_err(|why| match why {
-            Interruption::Deadlock(deadlock) => JoinError::Deadlock(deadlock),
-            Interruption::TimedOut => unreachable!("the wait has no time limit"),
-        })
+        join::wait(self.cell(), self.receiver.home(), goal, None, followers).map_err(
+            |why| match why {
+                Interruption::Deadlock(deadlock) => JoinError::Deadlock(deadlock),
+                Interruption::TimedOut => unreachable!("the wait has no time limit"),
+            },
+        )
     }
 
     #[inline]

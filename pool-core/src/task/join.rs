@@ -60,7 +60,7 @@ pub(crate) fn wait(
     }
     // Right behind a worker, a joiner takes each cell from its cache just as it is needed there.
     if followers >= 16 {
-        wait::dally(LEAD * followers.min(256) as u32);
+        sync::dally(LEAD * followers.min(256) as u32);
     }
     if wait::spin_as_guest(is_met) {
         return Ok(());

@@ -151,7 +151,7 @@ impl Slots {
                 // SAFETY: the buffer owned the entry until `taken` passed it.
                 Some(vtable) => Body::Plain(unsafe {
                     let word = |index: usize| self.word(entry).add(index).read_volatile();
-Closure::from_parts([word(0), word(1), word(2)], vtable)
+                    Closure::from_parts([word(0), word(1), word(2)], vtable)
                 }),
                 // SAFETY: as above.
                 None => match unsafe { self.word(entry).cast::<Option<Ticket>>().read() } {
@@ -222,13 +222,24 @@ Closure::from_parts([word(0), word(1), word(2)], vtable)
     /// Counts one more entry, and returns its place. The buffer must not be full, and the caller
     /// must write the entry.
     #[inline(always)]
-    fn append(&mut self, vtable: Option<&'static VTable>, info: ManuallyDrop<TaskInfo>) -> *mut Word {
+    fn append(
+        &mut self,
+        vtable: Option<&'static VTable>,
+        info: ManuallyDrop<TaskInfo>,
+    ) -> *mut Word {
         let address = |vtable: Option<&VTable>| vtable.map(ptr::from_ref);
         // SAFETY: unless the buffer is at its start, there is a last run.
         let last: Option<&Run> = (self.end > 0).then(|| unsafe { self.run(self.last) });
-        if !last.is_some_and(|run| address(run.vtable) == address(vtable) && info.is_plain_copy_of(&run.info)) {
+        if !last.is_some_and(|run| {
+            address(run.vtable) == address(vtable) && info.is_plain_copy_of(&run.info)
+        }) {
             let width: u32 = vtable.map_or(1, VTable::words);
-            let run: Run = Run { vtable, info, count: 0, width };
+            let run: Run = Run {
+                vtable,
+                info,
+                count: 0,
+                width,
+            };
             // SAFETY: the buffer is not full.
             unsafe { self.word_mut(self.end).cast::<Run>().write(run) };
             (self.last, self.end) = (self.end, self.end + HEADER as u32);
@@ -309,7 +320,11 @@ Closure::from_parts([word(0), word(1), word(2)], vtable)
     /// Keeps between one and two strides ahead.
     #[inline(never)]
     fn prepare_to_read(&mut self, entry: u32) {
-        let from: u32 = if self.readable == UNASKED { entry } else { entry + STRIDE as u32 };
+        let from: u32 = if self.readable == UNASKED {
+            entry
+        } else {
+            entry + STRIDE as u32
+        };
         let to: u32 = self.end.min(entry + 2 * STRIDE as u32 + 8);
         sync::prefetch(self.word(from), to.saturating_sub(from) as usize);
         self.readable = entry + STRIDE as u32;

@@ -13,7 +13,11 @@ use crate::sync;
 /// Holds the cell of a task whose captures and result are each up to 24 bytes.
 const BLOCK: Layout = Layout::new::<[u64; 13]>();
 /// Blocks kept, and submits remembered. Checkers should see every block freed.
-const KEPT: usize = if cfg!(any(loom, miri, sanitized)) { 0 } else { REMEMBERED };
+const KEPT: usize = if cfg!(any(loom, miri, sanitized)) {
+    0
+} else {
+    REMEMBERED
+};
 const REMEMBERED: usize = 1024;
 /// How many cells the cache is asked for at a time.
 const STRIDE: u32 = 16;
@@ -77,7 +81,7 @@ impl Serial {
     /// The cell is being joined, so the ones made after it probably will be.
     #[inline]
     pub(super) fn foresee(self) {
-        if self.0 % STRIDE == 0 {
+        if self.0.is_multiple_of(STRIDE) {
             self.prefetch_next();
         }
     }
@@ -145,5 +149,9 @@ const fn is_small<T>() -> bool {
 }
 
 const fn layout<T>() -> Layout {
-    if is_small::<T>() { BLOCK } else { Layout::new::<T>() }
+    if is_small::<T>() {
+        BLOCK
+    } else {
+        Layout::new::<T>()
+    }
 }

@@ -9,4 +9,4 @@ pub(crate) use block::{Interruption, Step, Wait, block};
 pub use graph::Deadlock;
 pub(crate) use graph::{Obstacle, recheck_stall};
 pub(crate) use list::{Listener, WaitList};
-pub(crate) use spin::{Reluctance, Spinner, dally, spin_as_guest};
+pub(crate) use spin::{Reluctance, Spinner, spin_as_guest};

@@ -28,6 +28,7 @@ pub(crate) struct Reluctance {
 /// One thread's record of how its spins have gone.
 #[derive(Clone, Copy)]
 pub(crate) struct Spinner {
+    budget: Duration,
     reluctance: Reluctance,
     stalled: Option<Instant>,
 }
@@ -57,15 +58,24 @@ impl Reluctance {
 }
 
 impl Spinner {
-    pub(crate) const NEW: Self = Self {
-        reluctance: Reluctance::NONE,
-        stalled: None,
-    };
+    pub(crate) const NEW: Self = Self::with_budget(BUDGET);
+
+    pub(crate) const fn with_budget(budget: Duration) -> Self {
+        Self {
+            budget,
+            reluctance: Reluctance::NONE,
+            stalled: None,
+        }
+    }
 
     /// Spins until `ready`, and says whether that came about. May give up without looking.
     ///
     /// After a long yield, `was_well_spent` says whether the core went to the pool's own work.
-    pub(crate) fn spin(&mut self, ready: impl Fn() -> bool, mut was_well_spent: impl FnMut() -> bool) -> bool {
+    pub(crate) fn spin(
+        &mut self,
+        ready: impl Fn() -> bool,
+        mut was_well_spent: impl FnMut() -> bool,
+    ) -> bool {
         if !sync::SPINS || !self.reluctance.is_overcome() {
             return false;
         }
@@ -75,7 +85,7 @@ impl Spinner {
                 break true;
             }
             let now: Instant = sync::now();
-            if now - *start.get_or_insert(now) > BUDGET {
+            if now - *start.get_or_insert(now) > self.budget {
                 break false;
             }
             if self.stalled.is_some_and(|time| now - time < WARY) {
@@ -102,14 +112,6 @@ pub(crate) fn spin_as_guest(ready: impl Fn() -> bool) -> bool {
     let is_ready: bool = spinner.spin(ready, || false);
     SPINNER.with(|kept| kept.set(spinner));
     is_ready
-}
-
-/// Lets a few microseconds pass without touching shared memory.
-pub(crate) fn dally(time: Duration) {
-    let start: Instant = sync::now();
-    while sync::SPINS && sync::now() - start < time {
-        (0..4).for_each(|_| sync::spin_loop());
-    }
 }
 
 fn pause() -> bool {
