@@ -65,6 +65,9 @@ impl<'a> TaskBuilder<'a> {
     ///
     /// [`Rejected`] gives back a task that was not accepted.
     pub fn execute(self, code: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
+        if self.deadline.is_some() {
+            return self.submit(code).map(drop);
+        }
         let (pool, policy) = (self.pool, self.policy);
         pool.engine.execute(self.make(code)?, policy)
     }
@@ -80,7 +83,8 @@ impl<'a> TaskBuilder<'a> {
     ) -> Result<TaskHandle<T>, Rejected> {
         let (pool, policy) = (self.pool, self.policy);
         let (task, handle) = self.make_with_handle(code, pool.home())?;
-        pool.engine.execute(task, policy).map(|()| handle)
+        pool.engine.execute(task, policy)?;
+        Ok(free_slot_if_expired(handle))
     }
 
     /// As [`PoolHandle::submit_async`], with these options.
@@ -94,7 +98,8 @@ impl<'a> TaskBuilder<'a> {
     ) -> Result<TaskHandle<T>, Rejected> {
         let pool: &PoolHandle = self.pool;
         let (task, handle) = self.make_with_handle(code, pool.home())?;
-        pool.engine.execute_async(task).await.map(|()| handle)
+        pool.engine.execute_async(task).await?;
+        Ok(free_slot_if_expired(handle))
     }
 
     #[inline]
@@ -163,6 +168,16 @@ impl<'a> TaskBuilder<'a> {
                 .then(|| Box::new(Mutex::new(Attachments { contexts, alarm }))),
         })
     }
+}
+
+/// The timer cannot take a task out of the queue if it expires on its way in.
+#[inline]
+fn free_slot_if_expired<T>(handle: TaskHandle<T>) -> TaskHandle<T> {
+    let has_passed = |deadline: Instant| deadline <= sync::now();
+    if handle.info().deadline().is_some_and(has_passed) && handle.cell().state().is_claimed() {
+        handle.home().remove(handle.cell());
+    }
+    handle
 }
 
 fn arm(
