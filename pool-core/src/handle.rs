@@ -172,7 +172,7 @@ impl PoolHandle {
 
     #[inline]
     #[track_caller]
-    fn describe(&self) -> TaskInfo {
+    pub(crate) fn describe(&self) -> TaskInfo {
         match self.engine.hooks.watch_submits() {
             true => self.task().into_info(),
             false => TaskInfo::at(Location::caller()),

@@ -1,17 +1,18 @@
 //! Results in the order in which their tasks finish.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::fmt;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
+use super::members::Members;
 use crate::context::{self, Role};
 use crate::engine::Engine;
 use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::{self, Mutex};
+use crate::sync::{self, BriefMutex};
 use crate::wait::{self, Interruption, Step, Wait};
 use crate::{JoinError, TaskHandle, task};
 
@@ -35,7 +36,7 @@ use crate::{JoinError, TaskHandle, task};
 /// # Ok(()) }
 /// ```
 pub struct TaskGroup<T> {
-    members: BTreeMap<usize, TaskHandle<T>>,
+    members: Members<TaskHandle<T>>,
     pushed: usize,
     inbox: Arc<Inbox>,
     /// Numbers taken from the inbox and not yet given out.
@@ -48,7 +49,7 @@ pub struct TaskGroup<T> {
 #[derive(Default)]
 struct Inbox {
     has_mail: AtomicBool,
-    mail: Mutex<(VecDeque<usize>, Option<Waker>)>,
+    mail: BriefMutex<(VecDeque<usize>, Option<Waker>)>,
 }
 
 /// The waker that is left with a member.
@@ -63,7 +64,7 @@ impl<T> TaskGroup<T> {
     /// An empty group.
     pub fn new() -> Self {
         Self {
-            members: BTreeMap::new(),
+            members: Members::new(),
             pushed: 0,
             inbox: Arc::default(),
             done: VecDeque::new(),
@@ -83,7 +84,7 @@ impl<T> TaskGroup<T> {
         if handle.is_done() || handle.cell().register(&waker()).is_settled() {
             inbox.post(number);
         }
-        self.members.insert(number, handle);
+        self.members.push(number, handle);
         number
     }
 
@@ -94,7 +95,7 @@ impl<T> TaskGroup<T> {
 
     /// Whether every result has been taken.
     pub fn is_empty(&self) -> bool {
-        self.members.is_empty()
+        self.len() == 0
     }
 
     /// Waits for the next task to finish. Returns `None`, at once, if the group is empty.
@@ -137,7 +138,7 @@ impl<T> TaskGroup<T> {
     /// Cancels every task that is not done. Their results stay to be taken.
     pub fn cancel_all(&self) {
         // Last first, so that a worker that one cancel frees does not start the next task.
-        for handle in self.members.values().rev() {
+        for (_, handle) in self.members.since(0).rev() {
             handle.cancel();
         }
     }
@@ -159,7 +160,7 @@ impl<T> TaskGroup<T> {
                 self.inbox.collect(&mut self.done);
             }
             let number: usize = self.done.pop_front()?;
-            if let Some(handle) = self.members.remove(&number) {
+            if let Some(handle) = self.members.remove(number) {
                 return Some((number, handle.join()));
             }
         }
@@ -182,8 +183,10 @@ impl<T> TaskGroup<T> {
                 Err(Interruption::TimedOut) => return None,
                 Err(Interruption::Deadlock(deadlock)) => {
                     let number: usize = waiter.awaited;
-                    if self.members[&number].cancel() {
-                        self.members.remove(&number);
+                    let awaited: Option<(usize, &TaskHandle<T>)> =
+                        self.members.since(number).next();
+                    if awaited.is_some_and(|(_, handle)| handle.cancel()) {
+                        self.members.remove(number);
                         return Some((number, Err(JoinError::Deadlock(deadlock))));
                     }
                 }
@@ -194,7 +197,7 @@ impl<T> TaskGroup<T> {
 
 /// One wait for mail, in a group that has members.
 struct Waiter<'a, T> {
-    members: &'a BTreeMap<usize, TaskHandle<T>>,
+    members: &'a Members<TaskHandle<T>>,
     inbox: &'a Inbox,
     helper: &'a mut (usize, usize),
     /// The member that a deadlock is blamed on.
@@ -239,7 +242,7 @@ impl<'a, T> Waiter<'a, T> {
                 *self.helper = (pool, 0);
             }
             let mut is_first: bool = true;
-            for (&number, handle) in self.members.range(self.helper.1..) {
+            for (number, handle) in self.members.since(self.helper.1) {
                 if self.inbox.has_mail() {
                     return Wait::default();
                 }
@@ -259,7 +262,7 @@ impl<'a, T> Waiter<'a, T> {
                 }
             }
         }
-        let (&number, first) = self.members.first_key_value().expect("it has members");
+        let (number, first) = self.members.since(0).next().expect("it has members");
         self.awaited = number;
         Wait {
             // A member that is not yet due will end the wait without any other worker's help.

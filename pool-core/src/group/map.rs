@@ -20,11 +20,16 @@ pub struct Map<I, F, T> {
     site: &'static Location<'static>,
     items: Fuse<I>,
     function: Arc<F>,
+    /// Each task gives its reference back with its result, for the next task to use. Otherwise
+    /// this thread and the workers would fight over the count.
+    spare: Option<Arc<F>>,
     window: usize,
-    in_flight: InOrder<T>,
+    in_flight: InOrder<(T, Arc<F>)>,
     /// The task after those in flight, which the pool has turned away once.
-    turned_away: Option<(Task, TaskHandle<T>)>,
+    turned_away: Option<Submission<F, T>>,
 }
+
+type Submission<F, T> = (Task, TaskHandle<(T, Arc<F>)>);
 
 impl PoolHandle {
     /// Calls `function` for each item on the pool, and yields the results in input order.
@@ -54,6 +59,7 @@ impl PoolHandle {
             site: Location::caller(),
             items: items.into_iter().fuse(),
             function: Arc::new(function),
+            spare: None,
             window: default_window(&self.settings()),
             in_flight: InOrder(VecDeque::new()),
             turned_away: None,
@@ -94,11 +100,12 @@ where
         Ok(())
     }
 
-    fn next_task(&mut self) -> Option<(Task, TaskHandle<T>)> {
+    fn next_task(&mut self) -> Option<Submission<F, T>> {
         let item: I::Item = self.items.next()?;
-        let function: Arc<F> = Arc::clone(&self.function);
+        let function: Arc<F> = (self.spare.take()).unwrap_or_else(|| Arc::clone(&self.function));
         let info: TaskInfo = TaskBuilder::new(&self.pool, self.site).into_info();
-        Some(Task::shared(move || function(item), info, self.pool.home()))
+        let code = move || (function(item), function);
+        Some(Task::shared(code, info, self.pool.home()))
     }
 }
 
@@ -111,10 +118,14 @@ where
     type Item = Result<T, JoinError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        match self.fill() {
-            Ok(()) => self.in_flight.0.pop_front().map(join_or_cancel),
-            Err(rejected) => Some(Err(rejected.into())),
+        if let Err(rejected) = self.fill() {
+            return Some(Err(rejected.into()));
         }
+        let handle: TaskHandle<(T, Arc<F>)> = self.in_flight.0.pop_front()?;
+        Some(join_or_cancel(handle).map(|(value, function)| {
+            self.spare = Some(function);
+            value
+        }))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

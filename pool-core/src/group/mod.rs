@@ -5,6 +5,7 @@ mod any;
 mod batch;
 mod completion;
 mod map;
+mod members;
 
 pub use any::{Failure, NoSuccess};
 pub use completion::TaskGroup;

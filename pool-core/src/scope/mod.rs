@@ -17,7 +17,6 @@ pub use handle::ScopedHandle;
 pub use slab::Scope;
 
 use crate::sync::Mutex;
-use crate::task::closure::Closure;
 use crate::{JoinError, PoolHandle, Rejected, Task, TaskHandle, TaskInfo, ext, unwind};
 use owner::Shared;
 use slab::{Place, Ticket};
@@ -130,8 +129,20 @@ impl<'scope> Scope<'scope, '_> {
     #[inline]
     #[track_caller]
     pub fn spawn(&'scope self, code: impl FnOnce() + Send + 'scope) {
-        let info: TaskInfo = self.shared().pool.task().into_info();
-        self.spawn_closure(Closure::new::<false, _>(code), info);
+        let shared: &Shared = self.shared();
+        let info: TaskInfo = shared.pool.describe();
+        let ticket: Ticket = self.store(code, info.clone());
+        // A worker runs its own scope's tasks, and only a task with a handle can leave the queue
+        // out of turn.
+        let outcome: Result<(), Rejected> = if shared.is_owned_by_worker {
+            (self.submit_ticket(ticket, info)).map(|handle| shared.adopt(handle))
+        } else {
+            let place: Place = ticket.place();
+            self.offer(ext::carrier(info, ticket::carried(ticket)), place)
+        };
+        if let Err(rejected) = outcome {
+            shared.fail(rejected.into());
+        }
     }
 
     /// Runs `code` on the pool, and returns a handle to its result, which may borrow too.
@@ -147,39 +158,18 @@ impl<'scope> Scope<'scope, '_> {
     ) -> Result<ScopedHandle<'scope, T>, Rejected> {
         let value: Arc<Mutex<Option<T>>> = Arc::new(Mutex::new(None));
         let place: Arc<Mutex<Option<T>>> = Arc::clone(&value);
-        let closure: Closure<'scope> = Closure::new::<false, _>(move || {
+        let code = move || {
             let value: T = code();
             *place.lock() = Some(value);
-        });
-        let info: TaskInfo = self.shared().pool.task().into_info();
-        let handle: TaskHandle<()> = self.submit_closure(closure, info)?;
+        };
+        let info: TaskInfo = self.shared().pool.describe();
+        let handle: TaskHandle<()> = self.submit_ticket(self.store(code, info.clone()), info)?;
         Ok(ScopedHandle::new(self.shared(), handle, value))
     }
 
-    fn spawn_closure(&self, closure: Closure<'scope>, info: TaskInfo) {
+    #[inline(never)]
+    fn submit_ticket(&self, ticket: Ticket, info: TaskInfo) -> Result<TaskHandle<()>, Rejected> {
         let shared: &Shared = self.shared();
-        // A worker runs its own scope's tasks, and only a task with a handle can leave the queue
-        // out of turn.
-        let outcome: Result<(), Rejected> = if shared.is_owned_by_worker {
-            let handle: Result<TaskHandle<()>, Rejected> = self.submit_closure(closure, info);
-            handle.map(|handle| shared.adopt(handle))
-        } else {
-            let ticket: Ticket = self.store(closure, info.clone());
-            let place: Place = ticket.place();
-            self.offer(ext::carrier(info, ticket::carried(ticket)), place)
-        };
-        if let Err(rejected) = outcome {
-            shared.fail(rejected.into());
-        }
-    }
-
-    fn submit_closure(
-        &self,
-        closure: Closure<'scope>,
-        info: TaskInfo,
-    ) -> Result<TaskHandle<()>, Rejected> {
-        let shared: &Shared = self.shared();
-        let ticket: Ticket = self.store(closure, info.clone());
         let place: Place = ticket.place();
         let (task, handle) = Task::shared(ticket::handled(ticket), info, shared.pool.home());
         self.offer(task, place)?;
@@ -187,14 +177,10 @@ impl<'scope> Scope<'scope, '_> {
         Ok(handle)
     }
 
-    #[inline]
+    #[inline(always)]
     fn offer(&self, task: Task, place: Place) -> Result<(), Rejected> {
         let shared: &Shared = self.shared();
-        shared.pool.engine.execute(task, None).inspect_err(|_| {
-            if let Some(ticket) = shared.slab.find(place) {
-                drop(ticket.claim());
-            }
-        })
+        (shared.pool.engine.execute(task, None)).inspect_err(|_| shared.slab.withdraw(place))
     }
 }
 

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use crossbeam_utils::CachePadded;
 
 use super::slab::Slab;
-use crate::sync::Mutex;
 use crate::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use crate::sync::atomic::{AtomicBool, fence};
+use crate::sync::{BriefMutex, Mutex};
 use crate::task::cell::CellRef;
 use crate::task::state::Fate;
 use crate::task::{self, Home};
@@ -27,9 +27,9 @@ pub(super) struct Shared {
     has_terminated: AtomicBool,
     failure: Mutex<Option<JoinError>>,
     /// Tasks whose outcome is the scope's to report.
-    adopted: Mutex<Vec<TaskHandle<()>>>,
+    adopted: BriefMutex<Vec<TaskHandle<()>>>,
     /// Tasks that an owner who is a worker may have to run.
-    queued: Mutex<Vec<CellRef>>,
+    queued: BriefMutex<Vec<CellRef>>,
 }
 
 impl Shared {
@@ -41,8 +41,8 @@ impl Shared {
             info: TaskInfo::at(site),
             has_terminated: AtomicBool::new(false),
             failure: Mutex::new(None),
-            adopted: Mutex::new(Vec::new()),
-            queued: Mutex::new(Vec::new()),
+            adopted: BriefMutex::new(Vec::new()),
+            queued: BriefMutex::new(Vec::new()),
         }
     }
 
@@ -179,7 +179,7 @@ impl Shared {
 }
 
 /// Adds to a list that grows only while most of it is live. Returns what it took out instead.
-fn push_pruning<T>(list: &Mutex<Vec<T>>, item: T, is_stale: impl Fn(&T) -> bool) -> Vec<T> {
+fn push_pruning<T>(list: &BriefMutex<Vec<T>>, item: T, is_stale: impl Fn(&T) -> bool) -> Vec<T> {
     let mut list = list.lock();
     let mut stale: Vec<T> = Vec::new();
     if list.len() == list.capacity() {

@@ -2,31 +2,34 @@
 //!
 //! # Who may touch what
 //!
-//! Closures sit in chunks of slots, with their lifetimes erased. Each slot is used once:
+//! Closures sit in chunks of slots, with their lifetimes erased. A chunk is reused only when no
+//! ticket for it is left. Until then each slot goes through these steps once:
 //!
 //! 1. [`Scope::store`] fills it under the slab's lock. Only then is there a [`Ticket`] for it.
-//! 2. The thread that sets its `claimed` bit moves the closure into a [`Claim`].
+//! 2. The thread that sets its `claimed` bit gets the only [`Claim`].
 //! 3. The `Claim` runs or drops the closure, and then counts the slot as finished.
 //!
 //! [`Scope::enter`] does not return until every filled slot is finished. So a ticket that outlives
 //! its scope finds the bit set, and keeps nothing alive but an empty chunk.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::marker::PhantomData;
-use std::mem::{self, MaybeUninit};
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use super::Shared;
 use crate::TaskInfo;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use crate::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
-use crate::sync::{Mutex, UnsafeCell};
+use crate::sync::{self, BriefMutex, UnsafeCell};
 use crate::task::closure::Closure;
 use crate::unwind::{self, Defer};
 use crate::wait::WaitList;
 
 /// Slots in a chunk, at most one for each `claimed` bit. A model checker needs it small.
 const SLOTS: u32 = if cfg!(loom) { 2 } else { 64 };
+/// Finished chunks that are kept for reuse.
+const SPARES: usize = 8;
 /// The unit of the upper half of [`Chunk::progress`].
 const GOAL: u32 = 1 << 16;
 
@@ -43,7 +46,7 @@ pub struct Scope<'scope, 'env: 'scope> {
 /// A scope's chunks that have, or may yet have, an unfinished slot.
 #[derive(Default)]
 pub(super) struct Slab {
-    chunks: Mutex<Chunks>,
+    chunks: BriefMutex<Chunks>,
     /// The body has returned and every slot is finished.
     is_done: AtomicBool,
     /// Where the owner sleeps.
@@ -63,10 +66,11 @@ pub(super) struct Place {
     slot: u32,
 }
 
-/// A closure that has left its slot. Dropping it finishes the slot.
+/// The sole right to run or drop a closure. Dropping it finishes the slot.
 pub(super) struct Claim<'a> {
     chunk: &'a Chunk,
-    job: Option<Job>,
+    /// `None` once the closure has left it.
+    slot: Option<&'a Slot>,
 }
 
 #[derive(Default)]
@@ -74,12 +78,15 @@ struct Chunks {
     /// The chunk being filled, and how many of its slots are.
     open: Option<(Arc<Chunk>, u32)>,
     full: BTreeMap<u64, Arc<Chunk>>,
+    /// Finished chunks, oldest first.
+    spares: VecDeque<Arc<Chunk>>,
     made: u64,
     /// The body has returned, so only unfinished tasks can add more.
     is_closing: bool,
     is_revoked: bool,
 }
 
+#[repr(C)]
 struct Chunk {
     owner: Arc<Shared>,
     id: u64,
@@ -87,11 +94,13 @@ struct Chunk {
     /// How many slots are finished, and in units of `GOAL`, the count at which to tell the slab.
     /// Counting here, and not in the slab, keeps workers off the lock that spawners take.
     progress: AtomicU32,
-    slots: [UnsafeCell<MaybeUninit<Job>>; SLOTS as usize],
+    slots: [Slot; SLOTS as usize],
 }
 
-struct Job {
-    closure: Closure<'static>,
+type Slot = UnsafeCell<MaybeUninit<Job<'static>>>;
+
+struct Job<'a> {
+    closure: Closure<'a>,
     info: TaskInfo,
 }
 
@@ -125,28 +134,28 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         &self.shared
     }
 
-    #[inline]
-    pub(super) fn store(&self, closure: Closure<'scope>, info: TaskInfo) -> Ticket {
-        // SAFETY: only the lifetime changes. `enter` outlasts the slot, and the closure leaves the
-        // slot only for a `Claim`, which is done with it before the slot is finished.
-        let closure = unsafe { mem::transmute::<Closure<'scope>, Closure<'static>>(closure) };
+    /// It takes `code` itself, since copying a `Closure` that was just made stalls the processor.
+    #[inline(always)]
+    pub(super) fn store(&self, code: impl FnOnce() + Send + 'scope, info: TaskInfo) -> Ticket {
         let slab: &Slab = &self.shared.slab;
-        let mut guard = slab.chunks.lock();
-        let chunks: &mut Chunks = &mut guard;
-        let (chunk, filled) = chunks.open.get_or_insert_with(|| {
-            chunks.made += 1;
-            (Chunk::new(&self.shared, chunks.made), 0)
+        let mut chunks = sync::lock_in_turns(&slab.chunks);
+        let (chunk, filled): &mut (Arc<Chunk>, u32) = match &mut chunks.open {
+            Some(open) => open,
+            None => chunks.open_another(&self.shared),
+        };
+        chunk.slots[*filled as usize].with_mut(|slot| {
+            let closure: Closure<'scope> = Closure::new::<false, _>(code);
+            // SAFETY: the slot has no ticket yet, and the lock keeps other spawners from it. The
+            // lifetime is erased, but `enter` outlasts every use of the closure.
+            unsafe { slot.cast::<Job<'scope>>().write(Job { closure, info }) };
         });
-        let job: MaybeUninit<Job> = MaybeUninit::new(Job { closure, info });
-        // SAFETY: the slot has no ticket yet, and the lock keeps other spawners from it.
-        chunk.slots[*filled as usize].with_mut(|slot| unsafe { slot.write(job) });
         let ticket: Ticket = Ticket::new(chunk, *filled);
         *filled += 1;
-        if let Some((chunk, _)) = chunks.open.take_if(|(_, filled)| *filled == SLOTS) {
-            chunks.full.insert(chunk.id, chunk);
+        if *filled == SLOTS {
+            chunks.retire_open();
         }
         if chunks.is_revoked {
-            drop(guard);
+            drop(chunks);
             slab.changed.notify_all();
         }
         ticket
@@ -159,8 +168,16 @@ impl Slab {
         self.is_done.load(Acquire)
     }
 
+    /// Drops a slot's closure, unless it has been claimed.
+    #[cold]
+    pub(super) fn withdraw(&self, place: Place) {
+        if let Some(ticket) = self.find(place) {
+            drop(ticket.claim());
+        }
+    }
+
     /// Another ticket for a slot, unless its whole chunk is finished.
-    pub(super) fn find(&self, place: Place) -> Option<Ticket> {
+    fn find(&self, place: Place) -> Option<Ticket> {
         let chunks = self.chunks.lock();
         let open = chunks.open.as_ref().filter(|it| it.0.id == place.chunk);
         let chunk = open.map(|it| &it.0).or(chunks.full.get(&place.chunk))?;
@@ -198,6 +215,7 @@ impl Slab {
         {
             // A chunk keeps its owner alive.
             chunks.open = None;
+            chunks.spares.clear();
             drop(chunks);
             self.is_done.store(true, Release);
             fence(SeqCst);
@@ -206,18 +224,48 @@ impl Slab {
     }
 }
 
-impl Chunk {
+impl Chunks {
     #[cold]
-    fn new(owner: &Arc<Shared>, id: u64) -> Arc<Self> {
-        Arc::new(Self {
-            owner: Arc::clone(owner),
-            id,
-            claimed: AtomicU64::new(0),
-            progress: AtomicU32::new(0),
-            slots: std::array::from_fn(|_| UnsafeCell::new(MaybeUninit::uninit())),
-        })
+    fn open_another(&mut self, owner: &Arc<Shared>) -> &mut (Arc<Chunk>, u32) {
+        self.made += 1;
+        let (id, claimed, progress) = (self.made, AtomicU64::new(0), AtomicU32::new(0));
+        let mut spare: Option<Arc<Chunk>> = self.spares.pop_front();
+        match spare.as_mut().and_then(Arc::get_mut) {
+            Some(chunk) => (chunk.id, chunk.claimed, chunk.progress) = (id, claimed, progress),
+            None => {
+                spare = Some(Arc::new(Chunk {
+                    owner: Arc::clone(owner),
+                    id,
+                    claimed,
+                    progress,
+                    slots: std::array::from_fn(|_| UnsafeCell::new(MaybeUninit::uninit())),
+                }));
+            }
+        }
+        let chunk: Arc<Chunk> = spare.expect("it was reused or made");
+        // A scope that has filled one chunk is likely to fill this one.
+        if id > 1 {
+            sync::prefetch_to_write(chunk.slots.as_ptr(), SLOTS as usize);
+        }
+        self.open.insert((chunk, 0))
     }
 
+    fn release(&mut self, id: u64) {
+        let chunk: Option<Arc<Chunk>> = self.full.remove(&id);
+        if self.spares.len() < SPARES {
+            self.spares.extend(chunk);
+        }
+    }
+
+    #[cold]
+    fn retire_open(&mut self) {
+        if let Some((chunk, _)) = self.open.take() {
+            self.full.insert(chunk.id, chunk);
+        }
+    }
+}
+
+impl Chunk {
     /// Sets the goal, and says whether it has been reached already.
     fn aim_for(&self, goal: u32) -> bool {
         let aim = |word: u32| Some(word % GOAL + goal * GOAL);
@@ -228,8 +276,7 @@ impl Chunk {
     fn finish_one(&self) {
         let word: u32 = self.progress.fetch_add(1, AcqRel) + 1;
         if word % GOAL == SLOTS {
-            let remove = |chunks: &mut Chunks| drop(chunks.full.remove(&self.id));
-            self.owner.slab.update(remove);
+            self.owner.slab.update(|chunks| chunks.release(self.id));
         } else if word % GOAL == word / GOAL {
             self.owner.slab.update(|_| {});
         }
@@ -254,34 +301,42 @@ impl Ticket {
         Place { chunk, slot }
     }
 
-    /// Takes the closure, unless it has been taken.
-    #[inline]
+    /// Takes charge of the closure, unless someone else has.
+    #[inline(always)]
     pub(super) fn claim(&self) -> Option<Claim<'_>> {
         let (chunk, bit): (&Chunk, u64) = (&self.chunk, 1 << self.slot);
-        (chunk.claimed.fetch_or(bit, AcqRel) & bit == 0).then(|| {
-            let slot: &UnsafeCell<MaybeUninit<Job>> = &chunk.slots[self.slot as usize];
-            // SAFETY: a slot with a ticket has been filled, and this thread alone set its bit.
-            let job: Option<Job> = Some(slot.with_mut(|job| unsafe { job.read().assume_init() }));
-            Claim { chunk, job }
-        })
+        if self.slot == 0 && chunk.id > 1 {
+            sync::prefetch(chunk.slots.as_ptr(), SLOTS as usize);
+        }
+        let slot: Option<&Slot> = Some(&chunk.slots[self.slot as usize]);
+        (chunk.claimed.fetch_or(bit, AcqRel) & bit == 0).then(|| Claim { chunk, slot })
     }
 }
 
 impl Claim<'_> {
-    /// Passes the closure to `run`, which cannot keep it, and then finishes the slot.
-    #[inline]
-    pub(super) fn run(mut self, run: impl for<'any> FnOnce(Closure<'any>, TaskInfo)) {
-        if let Some(job) = self.job.take() {
-            run(job.closure, job.info);
-        }
+    /// Passes the closure to `run`, which cannot keep it. Returns `None` after the first call.
+    #[inline(always)]
+    pub(super) fn run<R>(
+        &mut self,
+        run: impl for<'any> FnOnce(Closure<'any>, TaskInfo) -> R,
+    ) -> Option<R> {
+        let slot: &Slot = self.slot.take()?;
+        // SAFETY: a slot with a ticket has been filled, and its only claim reads it only once.
+        let job: Job<'_> = slot.with_mut(|job| unsafe { job.read().assume_init() });
+        Some(run(job.closure, job.info))
+    }
+
+    #[cold]
+    fn drop_unrun(&mut self) {
+        unwind::contain(|| _ = self.run(|closure, _| drop(closure)));
     }
 }
 
 impl Drop for Claim<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        if let Some(job) = self.job.take() {
-            unwind::contain(|| drop(job));
+        if self.slot.is_some() {
+            self.drop_unrun();
         }
         self.chunk.finish_one();
     }

@@ -2,9 +2,8 @@
 
 use super::owner::Shared;
 use super::slab::{Claim, Ticket};
-use crate::task::closure::Closure;
 use crate::unwind::{self, Payload};
-use crate::{JoinError, Panic, TaskInfo, context, ext};
+use crate::{JoinError, Panic, context, ext};
 
 /// Revokes a ticket that is dropped unused, and tells the scope if no handle will.
 struct Unused<const HAS_HANDLE: bool>(Option<Ticket>);
@@ -14,8 +13,8 @@ struct Unused<const HAS_HANDLE: bool>(Option<Ticket>);
 pub(super) fn carried(ticket: Ticket) -> impl FnOnce() + Send {
     let unused: Unused<false> = Unused(Some(ticket));
     move || {
-        unused.redeem(|scope, closure, info| {
-            if let Some(payload) = run_observed(scope, closure, info) {
+        unused.redeem(|scope, claim| {
+            if let Some(payload) = run_observed(scope, claim) {
                 scope.fail(JoinError::Panicked(Panic::new(payload)));
             }
         });
@@ -25,16 +24,18 @@ pub(super) fn carried(ticket: Ticket) -> impl FnOnce() + Send {
 /// The body of a task with a handle, which the pool observes and which gets any failure.
 pub(super) fn handled(ticket: Ticket) -> impl FnOnce() + Send {
     let unused: Unused<true> = Unused(Some(ticket));
-    move || unused.redeem(|_, closure, _| closure.call())
+    move || unused.redeem(|_, claim| _ = claim.run(|closure, _| closure.call()))
 }
 
 impl<const HAS_HANDLE: bool> Unused<HAS_HANDLE> {
-    #[inline]
-    fn redeem(mut self, run: impl for<'any> FnOnce(&Shared, Closure<'any>, TaskInfo)) {
-        let Some(ticket) = self.0.take() else { return };
-        let scope: &Shared = ticket.scope();
-        let Some(claim) = ticket.claim() else { return };
-        claim.run(|closure, info| ext::holding(scope.id(), || run(scope, closure, info)));
+    #[inline(always)]
+    fn redeem(mut self, run: impl FnOnce(&Shared, &mut Claim<'_>)) {
+        if let Some(ticket) = self.0.take()
+            && let Some(mut claim) = ticket.claim()
+        {
+            let scope: &Shared = ticket.scope();
+            ext::holding(scope.id(), || run(scope, &mut claim));
+        }
     }
 }
 
@@ -54,11 +55,10 @@ impl<const HAS_HANDLE: bool> Drop for Unused<HAS_HANDLE> {
 }
 
 /// Runs the closure with hooks and stats, if this thread serves the scope's pool.
-#[inline]
-fn run_observed(scope: &Shared, closure: Closure<'_>, info: TaskInfo) -> Option<Payload> {
-    let mut closure: Option<Closure<'_>> = Some(closure);
-    let observed: Option<Option<Payload>> = context::with_worker_of(&scope.pool.engine, |worker| {
-        worker.run_scoped(closure.take()?, info)
-    });
-    observed.unwrap_or_else(|| unwind::catch(|| closure.map(Closure::call)).err())
+#[inline(always)]
+fn run_observed(scope: &Shared, claim: &mut Claim<'_>) -> Option<Payload> {
+    context::with_worker_of(&scope.pool.engine, |worker| {
+        claim.run(|closure, info| worker.run_scoped(closure, info))?
+    })
+    .unwrap_or_else(|| unwind::catch(|| claim.run(|closure, _| closure.call())).err())
 }
