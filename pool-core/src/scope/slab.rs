@@ -26,10 +26,15 @@ use crate::task::closure::Closure;
 use crate::unwind::{self, Defer};
 use crate::wait::WaitList;
 
-/// Slots in a chunk, at most one for each `claimed` bit. A model checker needs it small.
-const SLOTS: u32 = if cfg!(loom) { 2 } else { 64 };
+/// Slots in a scope's first chunk. Each chunk is four times the last, up to `MOST_SLOTS`: a tiny
+/// scope stays cheap, and a large one seldom pays the cache misses of passing a chunk on. A model
+/// checker needs them small.
+const FIRST_SLOTS: u32 = if cfg!(loom) { 2 } else { 16 };
+const MOST_SLOTS: u32 = if cfg!(loom) { 2 } else { 1024 };
+/// Slots that are fetched into the cache together.
+const STRIDE: u32 = 16;
 /// Finished chunks that are kept for reuse.
-const SPARES: usize = 8;
+const SPARES: usize = 2;
 /// The unit of the upper half of [`Chunk::progress`].
 const GOAL: u32 = 1 << 16;
 
@@ -75,8 +80,7 @@ pub(super) struct Claim<'a> {
 
 #[derive(Default)]
 struct Chunks {
-    /// The chunk being filled, and how many of its slots are.
-    open: Option<(Arc<Chunk>, u32)>,
+    open: Option<Open>,
     full: BTreeMap<u64, Arc<Chunk>>,
     /// Finished chunks, oldest first.
     spares: VecDeque<Arc<Chunk>>,
@@ -86,17 +90,27 @@ struct Chunks {
     is_revoked: bool,
 }
 
+/// The chunk being filled.
+struct Open {
+    chunk: Arc<Chunk>,
+    filled: u32,
+    /// For the next tickets. Workers write the count too, so it is cheaper to raise it in runs.
+    references: Vec<Arc<Chunk>>,
+}
+
+/// What workers write comes first, beside the reference count and apart from what spawners read.
 #[repr(C)]
 struct Chunk {
-    owner: Arc<Shared>,
-    id: u64,
-    claimed: AtomicU64,
     /// How many slots are finished, and in units of `GOAL`, the count at which to tell the slab.
     /// Counting here, and not in the slab, keeps workers off the lock that spawners take.
     progress: AtomicU32,
-    slots: [Slot; SLOTS as usize],
+    claimed: Bits,
+    owner: Arc<Shared>,
+    id: u64,
+    slots: Box<[Slot]>,
 }
 
+type Bits = [AtomicU64; MOST_SLOTS.div_ceil(u64::BITS) as usize];
 type Slot = UnsafeCell<MaybeUninit<Job<'static>>>;
 
 struct Job<'a> {
@@ -139,26 +153,29 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     pub(super) fn store(&self, code: impl FnOnce() + Send + 'scope, info: TaskInfo) -> Ticket {
         let slab: &Slab = &self.shared.slab;
         let mut chunks = sync::lock_in_turns(&slab.chunks);
-        let (chunk, filled): &mut (Arc<Chunk>, u32) = match &mut chunks.open {
+        let open: &mut Open = match &mut chunks.open {
             Some(open) => open,
             None => chunks.open_another(&self.shared),
         };
-        chunk.slots[*filled as usize].with_mut(|slot| {
+        let (chunk, slot): (Arc<Chunk>, u32) = (open.reference(), open.filled);
+        if let Some(upcoming) = chunk.upcoming(slot) {
+            sync::prefetch_to_write(upcoming, STRIDE as usize);
+        }
+        chunk.slots[slot as usize].with_mut(|place| {
             let closure: Closure<'scope> = Closure::new::<false, _>(code);
             // SAFETY: the slot has no ticket yet, and the lock keeps other spawners from it. The
             // lifetime is erased, but `enter` outlasts every use of the closure.
-            unsafe { slot.cast::<Job<'scope>>().write(Job { closure, info }) };
+            unsafe { place.cast::<Job<'scope>>().write(Job { closure, info }) };
         });
-        let ticket: Ticket = Ticket::new(chunk, *filled);
-        *filled += 1;
-        if *filled == SLOTS {
+        open.filled += 1;
+        if open.filled == chunk.len() {
             chunks.retire_open();
         }
         if chunks.is_revoked {
             drop(chunks);
             slab.changed.notify_all();
         }
-        ticket
+        Ticket { chunk, slot }
     }
 }
 
@@ -179,8 +196,9 @@ impl Slab {
     /// Another ticket for a slot, unless its whole chunk is finished.
     fn find(&self, place: Place) -> Option<Ticket> {
         let chunks = self.chunks.lock();
-        let open = chunks.open.as_ref().filter(|it| it.0.id == place.chunk);
-        let chunk = open.map(|it| &it.0).or(chunks.full.get(&place.chunk))?;
+        let open: Option<&Arc<Chunk>> = chunks.open.as_ref().map(|open| &open.chunk);
+        let chunk: &Arc<Chunk> =
+            (open.filter(|it| it.id == place.chunk)).or(chunks.full.get(&place.chunk))?;
         Some(Ticket::new(chunk, place.slot))
     }
 
@@ -188,12 +206,14 @@ impl Slab {
     pub(super) fn revoke(&self) -> Vec<Ticket> {
         let mut chunks = self.chunks.lock();
         chunks.is_revoked = true;
-        let full = chunks.full.values().map(|chunk| (chunk, SLOTS));
-        full.chain(chunks.open.iter().map(|(chunk, filled)| (chunk, *filled)))
+        let full = chunks.full.values().map(|chunk| (chunk, chunk.len()));
+        full.chain(chunks.open.iter().map(|open| (&open.chunk, open.filled)))
             .flat_map(|(chunk, filled)| {
-                let claimed: u64 = chunk.claimed.load(Relaxed);
                 (0..filled)
-                    .filter(move |slot| claimed & (1 << slot) == 0)
+                    .filter(|&slot| {
+                        let (word, bit): (&AtomicU64, u64) = chunk.bit(slot);
+                        word.load(Relaxed) & bit == 0
+                    })
                     .map(|slot| Ticket::new(chunk, slot))
             })
             .collect()
@@ -211,7 +231,7 @@ impl Slab {
         change(&mut chunks);
         if chunks.is_closing
             && chunks.full.is_empty()
-            && (chunks.open.as_ref()).is_none_or(|(chunk, filled)| chunk.aim_for(*filled))
+            && (chunks.open.as_ref()).is_none_or(|open| open.chunk.aim_for(open.filled))
         {
             // A chunk keeps its owner alive.
             chunks.open = None;
@@ -226,46 +246,89 @@ impl Slab {
 
 impl Chunks {
     #[cold]
-    fn open_another(&mut self, owner: &Arc<Shared>) -> &mut (Arc<Chunk>, u32) {
+    fn open_another(&mut self, owner: &Arc<Shared>) -> &mut Open {
+        let id: u64 = self.made;
         self.made += 1;
-        let (id, claimed, progress) = (self.made, AtomicU64::new(0), AtomicU32::new(0));
-        let mut spare: Option<Arc<Chunk>> = self.spares.pop_front();
-        match spare.as_mut().and_then(Arc::get_mut) {
-            Some(chunk) => (chunk.id, chunk.claimed, chunk.progress) = (id, claimed, progress),
-            None => {
-                spare = Some(Arc::new(Chunk {
-                    owner: Arc::clone(owner),
-                    id,
-                    claimed,
-                    progress,
-                    slots: std::array::from_fn(|_| UnsafeCell::new(MaybeUninit::uninit())),
-                }));
-            }
-        }
-        let chunk: Arc<Chunk> = spare.expect("it was reused or made");
-        // A scope that has filled one chunk is likely to fill this one.
-        if id > 1 {
-            sync::prefetch_to_write(chunk.slots.as_ptr(), SLOTS as usize);
-        }
-        self.open.insert((chunk, 0))
+        let reused: Option<Arc<Chunk>> = self.spares.pop_front().and_then(|mut spare| {
+            let chunk: &mut Chunk = Arc::get_mut(&mut spare)?;
+            (chunk.id, chunk.progress, chunk.claimed) = (id, AtomicU32::new(0), unclaimed());
+            Some(spare)
+        });
+        let chunk: Arc<Chunk> = reused.unwrap_or_else(|| {
+            let len: u32 = (FIRST_SLOTS << (2 * id.min(8))).min(MOST_SLOTS);
+            let empty = |_| UnsafeCell::new(MaybeUninit::uninit());
+            Arc::new(Chunk {
+                progress: AtomicU32::new(0),
+                claimed: unclaimed(),
+                owner: Arc::clone(owner),
+                id,
+                slots: (0..len).map(empty).collect(),
+            })
+        });
+        self.open.insert(Open {
+            chunk,
+            filled: 0,
+            references: Vec::new(),
+        })
     }
 
     fn release(&mut self, id: u64) {
         let chunk: Option<Arc<Chunk>> = self.full.remove(&id);
         if self.spares.len() < SPARES {
-            self.spares.extend(chunk);
+            self.spares
+                .extend(chunk.filter(|it| it.len() == MOST_SLOTS));
         }
     }
 
     #[cold]
     fn retire_open(&mut self) {
-        if let Some((chunk, _)) = self.open.take() {
+        if let Some(Open { chunk, .. }) = self.open.take() {
             self.full.insert(chunk.id, chunk);
         }
     }
 }
 
+impl Open {
+    #[inline]
+    fn reference(&mut self) -> Arc<Chunk> {
+        self.references.pop().unwrap_or_else(|| self.restock())
+    }
+
+    #[inline(never)]
+    fn restock(&mut self) -> Arc<Chunk> {
+        let more: u32 = (self.chunk.len() / STRIDE).saturating_sub(1);
+        self.references
+            .extend((0..more).map(|_| Arc::clone(&self.chunk)));
+        Arc::clone(&self.chunk)
+    }
+}
+
+fn unclaimed() -> Bits {
+    std::array::from_fn(|_| AtomicU64::new(0))
+}
+
 impl Chunk {
+    #[inline]
+    fn len(&self) -> u32 {
+        self.slots.len() as u32
+    }
+
+    #[inline]
+    fn bit(&self, slot: u32) -> (&AtomicU64, u64) {
+        (
+            &self.claimed[(slot / u64::BITS) as usize],
+            1 << (slot % u64::BITS),
+        )
+    }
+
+    /// The slots to fetch on reaching `slot`, so that they are there in time.
+    #[inline]
+    fn upcoming(&self, slot: u32) -> Option<*const Slot> {
+        let next: u32 = slot + STRIDE;
+        (slot.is_multiple_of(STRIDE) && next < self.len())
+            .then(|| self.slots[next as usize..].as_ptr())
+    }
+
     /// Sets the goal, and says whether it has been reached already.
     fn aim_for(&self, goal: u32) -> bool {
         let aim = |word: u32| Some(word % GOAL + goal * GOAL);
@@ -275,7 +338,7 @@ impl Chunk {
     #[inline]
     fn finish_one(&self) {
         let word: u32 = self.progress.fetch_add(1, AcqRel) + 1;
-        if word % GOAL == SLOTS {
+        if word % GOAL == self.len() {
             self.owner.slab.update(|chunks| chunks.release(self.id));
         } else if word % GOAL == word / GOAL {
             self.owner.slab.update(|_| {});
@@ -304,12 +367,13 @@ impl Ticket {
     /// Takes charge of the closure, unless someone else has.
     #[inline(always)]
     pub(super) fn claim(&self) -> Option<Claim<'_>> {
-        let (chunk, bit): (&Chunk, u64) = (&self.chunk, 1 << self.slot);
-        if self.slot == 0 && chunk.id > 1 {
-            sync::prefetch(chunk.slots.as_ptr(), SLOTS as usize);
+        let chunk: &Chunk = &self.chunk;
+        if let Some(upcoming) = chunk.upcoming(self.slot) {
+            sync::prefetch(upcoming, STRIDE as usize);
         }
+        let (word, bit): (&AtomicU64, u64) = chunk.bit(self.slot);
         let slot: Option<&Slot> = Some(&chunk.slots[self.slot as usize]);
-        (chunk.claimed.fetch_or(bit, AcqRel) & bit == 0).then(|| Claim { chunk, slot })
+        (word.fetch_or(bit, AcqRel) & bit == 0).then(|| Claim { chunk, slot })
     }
 }
 

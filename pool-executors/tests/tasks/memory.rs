@@ -10,12 +10,12 @@ use pool_testkit::{Latch, PATIENCE, allocations, live_bytes};
 use crate::support::*;
 
 const STEPS: usize = 10_000;
-/// Under 5 bytes a step.
-const SLACK: usize = 48 << 10;
+/// Under 16 bytes a step, and room for a scope to hold a few more chunks at one time than another.
+const SLACK: usize = 150 << 10;
 
 #[track_caller]
 fn assert_flat(mut step: impl FnMut()) {
-    (0..500).for_each(|_| step());
+    (0..2000).for_each(|_| step());
     let before = live_bytes();
     (0..STEPS).for_each(|_| step());
     let growth = live_bytes().saturating_sub(before);

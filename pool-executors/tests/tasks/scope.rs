@@ -19,8 +19,8 @@ use crate::support::*;
 fn tasks_change_borrowed_data_on_every_queue_and_policy() {
     let _test = begin();
     for pool in lossless_pools(2) {
-        // Around the size of a chunk of slots.
-        for len in [0, 1, 63, 64, 65, 128, 500] {
+        // Around the ends of the chunks that hold the closures.
+        for len in [0, 1, 15, 16, 17, 80, 337] {
             let mut numbers = vec![0; len];
             let returned = pool.scope(|scope| {
                 for (index, number) in numbers.iter_mut().enumerate() {
@@ -32,6 +32,41 @@ fn tasks_change_borrowed_data_on_every_queue_and_policy() {
             assert!(numbers.into_iter().eq(0..len), "{}", pool.name());
         }
     }
+}
+
+#[test]
+fn a_large_scope_fed_by_several_threads_runs_each_task_once() {
+    let _test = begin();
+    let (pool, mut runs) = (fixed(2), vec![0_u8; 30_000]);
+    let outcome = pool.scope(|scope| {
+        thread::scope(|threads| {
+            for part in runs.chunks_mut(10_000) {
+                threads.spawn(|| part.iter_mut().for_each(|it| scope.spawn(|| *it += 1)));
+            }
+        });
+    });
+    outcome.unwrap();
+    assert!(runs.iter().all(|&count| count == 1));
+}
+
+#[test]
+fn a_kept_ticket_cannot_run_a_later_task_in_its_slot() {
+    let _test = begin();
+    let (pool, probe) = (narrow(1).build().unwrap(), Probe::new());
+    let outcome = pool.scope(|scope| {
+        let _gate = gate(&pool);
+        pool.execute(|| ()).unwrap();
+        let revoked = (0..3000).map(|_| scope.submit(|| ()).unwrap_err().into_task());
+        let revoked: Vec<_> = revoked.collect();
+        let (policy, later) = keeper();
+        pool.set_policy(policy);
+        (0..3000).for_each(|_| scope.spawn(probe.task()));
+        revoked.into_iter().for_each(Task::run);
+        let early = probe.counts();
+        later.lock().unwrap().drain(..).for_each(Task::run);
+        early
+    });
+    assert_eq!((outcome.unwrap(), probe.counts()), ((0, 0), (3000, 3000)));
 }
 
 #[test]
