@@ -1,6 +1,7 @@
 //! Scopes whose owner is one of the pool's workers.
 
 use std::sync::{Arc, Barrier, mpsc};
+use std::time::Duration;
 
 use pool_executors::{JoinError, MAX_INLINE_DEPTH, PoolHandle, TaskHandle};
 use pool_testkit::{Latch, Probe};
@@ -149,7 +150,7 @@ fn nesting_to_the_limit_fits_the_default_stack_and_past_it_is_an_error() {
 #[test]
 fn a_task_that_joins_its_scopes_owner_gets_an_error_whichever_sleeps_first() {
     let _test = begin();
-    for (owner_delay, task_delay) in [(BRIEF, BRIEF * 0), (BRIEF * 0, BRIEF)] {
+    for (owner_delay, task_delay) in [(BRIEF, Duration::ZERO), (Duration::ZERO, BRIEF)] {
         let pool = fixed(2);
         let (give, own_handle) = mpsc::channel::<TaskHandle<()>>();
         let (report, reported) = mpsc::channel();
