@@ -152,7 +152,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     #[inline(always)]
     pub(super) fn store(&self, code: impl FnOnce() + Send + 'scope, info: TaskInfo) -> Ticket {
         let slab: &Slab = &self.shared.slab;
-        let mut chunks = sync::lock_in_turns(&slab.chunks);
+        let mut chunks = slab.chunks.lock();
         let open: &mut Open = match &mut chunks.open {
             Some(open) => open,
             None => chunks.open_another(&self.shared),
