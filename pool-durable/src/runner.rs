@@ -73,7 +73,8 @@ impl RunnerBuilder {
     }
 
     /// The most tasks to claim beyond the pool's threads. The default is 1,000. Within that, the
-    /// runner claims only as many as it has finished in the last tenth of a second.
+    /// runner claims only as many as it has finished in the last tenth of a second, or in
+    /// the last four commits if those are slow.
     pub fn prefetch(self, prefetch: usize) -> Self {
         Self { prefetch, ..self }
     }

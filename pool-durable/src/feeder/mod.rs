@@ -140,11 +140,13 @@ impl Feeder {
         }
     }
 
-    /// Does the upkeep that is due, and claims what there is room for once `ending` is written.
+    /// Does the upkeep that is due, and claims what there is room for once `ending`, and
+    /// `on_the_side` other changes, are written.
     pub(crate) fn fetch(
         &mut self,
         store: &mut dyn Store,
         ending: &[Change],
+        on_the_side: usize,
     ) -> Result<Vec<Claimed>> {
         let now: Instant = Instant::now();
         if now >= self.upkeep_at {
@@ -157,7 +159,7 @@ impl Feeder {
         let suspect: Option<u32> = (self.suspect)
             .filter(|(key, _)| !ending.iter().any(|change| change.key() == *key))
             .map(|(_, crashes)| crashes);
-        let rows: Vec<Row> = match self.room(held) {
+        let rows: Vec<Row> = match self.room(held - on_the_side) {
             0 => Vec::new(),
             room => self.claim(store, room, held, suspect)?,
         };
@@ -195,6 +197,19 @@ impl Feeder {
         }
     }
 
+    /// Notes how long a transaction that wrote changes took.
+    pub(crate) fn commit_took(&mut self, time: Duration) {
+        self.prefetch.commit_took(time);
+    }
+
+    pub(crate) fn committed_on_the_side(&mut self, changes: &[Change]) {
+        self.committed(changes, Vec::new());
+        // An interrupted task may have been waiting for these.
+        if self.may_have_interrupted {
+            self.claim_at = Instant::now();
+        }
+    }
+
     /// The changes for the next commit.
     pub(crate) fn take_changes(&mut self) -> Vec<Change> {
         let changes: Vec<Change> = std::mem::take(&mut self.changes);
@@ -205,9 +220,14 @@ impl Feeder {
         changes
     }
 
+    /// Keeps `changes` for the next commit.
+    pub(crate) fn put_back(&mut self, changes: Vec<Change>) {
+        self.changes.extend(changes);
+    }
+
     /// Keeps `changes` for later.
     pub(crate) fn failed(&mut self, changes: Vec<Change>) {
-        self.changes.extend(changes);
+        self.put_back(changes);
         self.resume_at = time::after(FAILURE_PAUSE);
     }
 

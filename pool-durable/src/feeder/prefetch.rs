@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-const PERIOD: Duration = Duration::from_millis(50);
+/// The shortest and the longest period.
+const PERIOD: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(2));
 
 /// As many tasks as ended in the last period or two, up to a limit.
 ///
@@ -10,6 +11,7 @@ const PERIOD: Duration = Duration::from_millis(50);
 /// higher priority does not queue behind them, and a crash interrupts little.
 pub(super) struct Prefetch {
     limit: usize,
+    period: Duration,
     since: Instant,
     current: usize,
     previous: usize,
@@ -19,16 +21,26 @@ impl Prefetch {
     pub(super) fn new(limit: usize) -> Self {
         Self {
             limit,
+            period: PERIOD.0,
             since: Instant::now(),
             current: 0,
             previous: 0,
         }
     }
 
+    /// A period must span commits, or a distant database would make quick tasks look slow.
+    pub(super) fn commit_took(&mut self, time: Duration) {
+        self.period = time.saturating_mul(2).clamp(PERIOD.0, PERIOD.1);
+    }
+
     pub(super) fn record(&mut self, ended: usize) {
         let age: Duration = self.since.elapsed();
-        if age >= PERIOD {
-            self.previous = if age < PERIOD * 2 { self.current } else { 0 };
+        if age >= self.period {
+            self.previous = if age < self.period * 2 {
+                self.current
+            } else {
+                0
+            };
             self.current = 0;
             self.since = Instant::now();
         }
@@ -36,7 +48,7 @@ impl Prefetch {
     }
 
     pub(super) fn size(&self) -> usize {
-        if self.since.elapsed() >= PERIOD * 2 {
+        if self.since.elapsed() >= self.period * 2 {
             return 0;
         }
         // One task ending says nothing of the rate.

@@ -26,6 +26,11 @@ pub(crate) trait Backend: Send + Sync {
     /// Connects, and changes nothing in a database that exists.
     fn connect(&self, if_missing: IfMissing) -> Result<Box<dyn Store>>;
 
+    /// Whether two connections can write at the same time.
+    fn has_concurrent_writers(&self) -> bool {
+        false
+    }
+
     /// The statement that tells other processes of new tasks, if there is one.
     fn announcement(&self) -> Option<&'static str> {
         None
@@ -46,7 +51,7 @@ pub(crate) trait Sql {
 }
 
 /// A connection of ours.
-pub(crate) trait Store: Sql {
+pub(crate) trait Store: Sql + Send {
     fn dialect(&self) -> &'static Dialect;
 
     /// Applies the settings that change the database, once its schema is known to be ours.

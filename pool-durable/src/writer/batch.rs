@@ -27,6 +27,8 @@ pub(super) struct Batch {
     pub(super) changes: Vec<Change>,
     /// Whether the feeder does its upkeep and claims.
     pub(super) fetch: bool,
+    /// How many more changes the side connection is writing meanwhile.
+    pub(super) on_the_side: usize,
 }
 
 impl Batch {
@@ -63,6 +65,7 @@ impl Batch {
             submits: self.submits.split_off(submits),
             changes: self.changes.split_off(half - submits),
             fetch: std::mem::take(&mut self.fetch),
+            on_the_side: self.on_the_side,
         }
     }
 }

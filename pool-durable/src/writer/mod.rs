@@ -1,10 +1,12 @@
 //! The thread that makes all of a queue's writes.
 //!
 //! Whatever arrives during one commit goes into the next: submits, ended claims, and the claims
-//! that replace them. There is no timer, so a lone submit is not delayed, and a crowd shares one
-//! fsync.
+//! that replace them. No commit waits for a timer, so a lone submit is not delayed, and a crowd
+//! shares one fsync.
 
 mod batch;
+mod linger;
+mod side;
 
 use std::{
     collections::VecDeque,
@@ -15,8 +17,8 @@ use std::{
 
 use parking_lot::Mutex;
 
-use self::batch::Batch;
 pub(crate) use self::batch::Submit;
+use self::{batch::Batch, linger::Linger, side::Side};
 use crate::{
     Error, ErrorKind, NewTask, Submitted,
     error::Result,
@@ -59,6 +61,8 @@ pub(crate) struct Status {
 pub(crate) struct Writer {
     pub(crate) session: Session,
     pub(crate) feeder: Option<Feeder>,
+    side: Option<Side>,
+    linger: Linger,
     status: Arc<Status>,
     submits: VecDeque<Submit>,
     submit_at: Instant,
@@ -69,6 +73,8 @@ pub(crate) struct Writer {
 impl Writer {
     pub(crate) fn new(session: Session, status: Arc<Status>) -> Self {
         Self {
+            side: Side::new(&session),
+            linger: Linger::new(),
             session,
             feeder: None,
             status,
@@ -81,9 +87,16 @@ impl Writer {
 
     pub(crate) fn run(mut self, inbox: &Receiver<Message>) {
         loop {
-            let first: Option<Message> = inbox.recv_timeout(time::until(self.due_at())).ok();
+            let wait: Duration = time::until(self.due_at());
+            let mut next: Option<Message> = self
+                .linger
+                .next(inbox)
+                .or_else(|| inbox.recv_timeout(wait).ok());
             // Bounded, so that a flood of messages cannot put off the commit.
-            for message in first.into_iter().chain(inbox.try_iter()).take(1 << 16) {
+            for _ in 0..1 << 16 {
+                let Some(message) = next.take().or_else(|| self.linger.next(inbox)) else {
+                    break;
+                };
                 match (message, &mut self.feeder) {
                     (Message::Submit(submit), _) => self.submits.push_back(submit),
                     (Message::Ended(change), Some(feeder)) => feeder.ended(change),
@@ -128,13 +141,51 @@ impl Writer {
                 batch.fetch = true;
             }
         }
-        if batch.parts() > 0 {
-            let feeding: bool = batch.fetch;
-            let trouble: Option<Error> = self.commit(batch, time::after(SPLIT_TIME));
-            if feeding {
-                self.report(trouble);
+        if batch.parts() == 0 {
+            return;
+        }
+        let (began, submits, feeding): (Instant, usize, bool) =
+            (Instant::now(), batch.submits.len(), batch.fetch);
+        let recording: bool = !batch.changes.is_empty();
+        let trouble: Option<Error> = self.commit_with_side(batch);
+        if let Some(feeder) = self.feeder.as_mut().filter(|_| recording) {
+            feeder.commit_took(began.elapsed());
+        }
+        self.linger.answered(submits, began);
+        if feeding {
+            self.report(trouble);
+        }
+    }
+
+    /// As [`Self::commit`], with the side connection's help if that is worthwhile.
+    fn commit_with_side(&mut self, mut batch: Batch) -> Option<Error> {
+        let split_until: Instant = time::after(SPLIT_TIME);
+        let Some(mut side) = self.side.take() else {
+            return self.commit(batch, split_until);
+        };
+        let share: Vec<Change> = side.take_share(&mut batch.changes);
+        let mut trouble: Option<Error> = None;
+        if share.is_empty() {
+            trouble = self.commit(batch, split_until);
+        } else {
+            batch.on_the_side = share.len();
+            let committed: bool = side.write(&share, || trouble = self.commit(batch, split_until));
+            match &mut self.feeder {
+                Some(feeder) if committed => {
+                    feeder.committed_on_the_side(&share);
+                    self.status
+                        .waiters
+                        .wake(share.iter().map(|change| change.id));
+                }
+                Some(feeder) => feeder.put_back(share),
+                None => {}
             }
         }
+        if trouble.is_some() {
+            side.rest();
+        }
+        self.side = Some(side);
+        trouble
     }
 
     /// Commits `batch`, or as much of it as can be. Returns the error that the feeder met.
@@ -191,7 +242,7 @@ impl Writer {
                 store.apply(&batch.changes)?;
             }
             if let Some(feeder) = self.feeder.as_mut().filter(|_| batch.fetch) {
-                written.1 = feeder.fetch(store, &batch.changes)?;
+                written.1 = feeder.fetch(store, &batch.changes, batch.on_the_side)?;
             }
             Ok(written)
         };

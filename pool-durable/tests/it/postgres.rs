@@ -37,6 +37,8 @@ on_postgres!(
     claims_are_cheap_again_once_a_long_snapshot_ends,
     a_drain_reads_few_rows_a_task_whatever_the_statistics_say,
     a_wrong_password_is_not_repeated,
+    a_distant_server_gets_large_batches,
+    a_backlog_is_recorded_on_a_second_connection_or_without_it,
 );
 
 fn a_result_outlasts_an_outage_and_the_task_is_not_rerun(place: &Place) {
@@ -289,6 +291,48 @@ fn a_drain_reads_few_rows_a_task_whatever_the_statistics_say(place: &Place) {
         let reads = reads_to_run(place, 1_000);
         assert!((2_000..25_000).contains(&reads), "{reads} after {change}");
     }
+}
+
+fn a_backlog_is_recorded_on_a_second_connection_or_without_it(place: &Place) {
+    let (queue, pool, runs) = (place.open(), pool(2), Runs::default());
+    // The first connection to claim is the writer. Any other is refused once it has finished some.
+    place.raw().run(
+        "CREATE TABLE writer (pid int); CREATE SEQUENCE others;
+         CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+             INSERT INTO writer SELECT pg_backend_pid() WHERE NOT EXISTS (SELECT FROM writer);
+             IF pg_backend_pid() <> (SELECT pid FROM writer) THEN
+                 IF nextval('others') > 1 THEN RAISE 'refused'; END IF;
+             END IF;
+             RETURN NULL;
+         END $$;
+         CREATE TRIGGER refuse BEFORE UPDATE ON durable_tasks EXECUTE FUNCTION refuse()",
+    );
+    let (mut raw, mut total) = (place.raw(), 0);
+    let _runner = runs.start(runner(&queue, &pool));
+    // How large batches grow depends on the machine's speed.
+    eventually(|| {
+        submit_numbers(&queue, total..total + 3_000);
+        total += 3_000;
+        eventually(|| count(&queue, State::Done) == u64::from(total));
+        raw.int("SELECT last_value FROM others") > 1
+    });
+    assert_eq!(runs.sorted(), Vec::from_iter(0..total));
+}
+
+fn a_distant_server_gets_large_batches(place: &Place) {
+    let (queue, pool, runs) = (place.open(), pool(1), Runs::default());
+    submit_numbers(&queue, 0..300);
+    place.raw().run(
+        "CREATE FUNCTION lag() RETURNS trigger LANGUAGE plpgsql
+         AS $$ BEGIN PERFORM pg_sleep(0.06); RETURN NULL; END $$;
+         CREATE TRIGGER lag BEFORE UPDATE ON durable_tasks EXECUTE FUNCTION lag()",
+    );
+    let _runner = runs.start(queue.runner(pool.handle()).poll_interval(HOUR));
+    eventually(|| count(&queue, State::Done) == 300);
+    let commits = place
+        .raw()
+        .int("SELECT count(DISTINCT xmin::text) FROM durable_tasks");
+    assert!(commits < 100, "{commits}");
 }
 
 fn a_wrong_password_is_not_repeated(place: &Place) {

@@ -1,13 +1,13 @@
 //! PostgreSQL's statements.
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use tokio_postgres::types::Type;
 
-use super::client::{Client, Typed, Wire};
+use super::{
+    client::{Client, Typed, Wire},
+    insert,
+};
 use crate::{
     Error, ErrorKind, NewTask, TaskId,
     error::Result,
@@ -19,9 +19,18 @@ use crate::{
     time,
 };
 
+/// Not `now()`, which is the transaction's start.
+macro_rules! clock {
+    () => {
+        "(date_part('epoch', statement_timestamp()) * 1000)::bigint"
+    };
+}
+
+pub(super) const NOW: &str = clock!();
+
 const DIALECT: Dialect = Dialect {
-    // `now()` is the transaction's start. As a subquery this is computed once, not for each row.
-    now: "(SELECT (date_part('epoch', statement_timestamp()) * 1000)::bigint)",
+    // As a subquery it is computed once, not for each row.
+    now: concat!("(SELECT ", clock!(), ")"),
     each: "unnest",
     among: ("= ANY(ARRAY(", "))"),
     skip_locked: "FOR UPDATE SKIP LOCKED",
@@ -116,55 +125,7 @@ impl<W: Wire> Sql for W {
     }
 
     fn insert(&mut self, tasks: &[&NewTask]) -> Result<Vec<Option<TaskId>>> {
-        // Checking for conflicts doubles the log that each row writes.
-        let keyed: bool = tasks.iter().any(|task| task.key.is_some());
-        let on_conflict: &str = if keyed {
-            "ON CONFLICT (kind, key) WHERE key IS NOT NULL DO NOTHING"
-        } else {
-            ""
-        };
-        let now: &str = DIALECT.now;
-        let insert: String = format!(
-            "INSERT INTO durable_tasks (kind, key, payload, priority, state, state_at, created_at)
-             SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), {now} + unnest($6), {now}
-             {on_conflict} RETURNING id, kind, key"
-        );
-        let params: [Typed<'_>; 6] = [
-            (&column(tasks, |task| task.kind), Type::TEXT_ARRAY),
-            (&column(tasks, |task| &task.key), Type::TEXT_ARRAY),
-            (&column(tasks, |task| &task.payload), Type::TEXT_ARRAY),
-            (
-                &column(tasks, |task| i64::from(task.priority)),
-                Type::INT8_ARRAY,
-            ),
-            (
-                &column(tasks, |task| task.state().as_str()),
-                Type::TEXT_ARRAY,
-            ),
-            (
-                &column(tasks, |task| time::millis(task.delay)),
-                Type::INT8_ARRAY,
-            ),
-        ];
-        let rows: Vec<tokio_postgres::Row> = self.send(&insert, &params)?;
-
-        // Ids are drawn in the arrays' order, which matches tasks without keys to their rows.
-        let mut by_key: HashMap<(&str, String), TaskId> = HashMap::new();
-        let mut in_order: Vec<TaskId> = Vec::new();
-        for row in &rows {
-            let id: TaskId = TaskId(get(row, 0)?);
-            match get(row, 2)? {
-                Some(key) => drop(by_key.insert((get(row, 1)?, key), id)),
-                None => in_order.push(id),
-            }
-        }
-        in_order.sort();
-        let mut in_order = in_order.into_iter();
-        let id_of = |task: &&NewTask| match &task.key {
-            Some(key) => by_key.remove(&(task.kind, key.clone())),
-            None => in_order.next(),
-        };
-        Ok(tasks.iter().map(id_of).collect())
+        insert::insert(self, tasks)
     }
 }
 
@@ -287,7 +248,7 @@ impl Store for Postgres {
     }
 }
 
-fn column<'a, T, F>(items: &'a [T], field: impl Fn(&'a T) -> F) -> Vec<F> {
+pub(super) fn column<'a, T, F>(items: &'a [T], field: impl Fn(&'a T) -> F) -> Vec<F> {
     items.iter().map(field).collect()
 }
 
@@ -310,7 +271,7 @@ fn read(row: &tokio_postgres::Row) -> Result<Row> {
     row.columns().iter().enumerate().map(value).collect()
 }
 
-fn get<'a, T: tokio_postgres::types::FromSql<'a>>(
+pub(super) fn get<'a, T: tokio_postgres::types::FromSql<'a>>(
     row: &'a tokio_postgres::Row,
     at: usize,
 ) -> Result<T> {

@@ -3,6 +3,7 @@
 mod client;
 mod connection;
 mod heartbeat;
+mod insert;
 mod server;
 #[cfg(feature = "tls")]
 mod tls;

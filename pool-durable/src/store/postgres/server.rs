@@ -83,6 +83,10 @@ impl Backend for Server {
         )?)))
     }
 
+    fn has_concurrent_writers(&self) -> bool {
+        true
+    }
+
     fn announcement(&self) -> Option<&'static str> {
         // The commit of a hint need not wait for the disk.
         self.notify
