@@ -10,6 +10,7 @@ mod series;
 mod ticket;
 
 use std::io;
+use std::panic::Location;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -29,7 +30,8 @@ pub trait Backlog: Send + Sync + 'static {
     /// The pool that will run the tasks.
     fn pool(&self) -> &PoolHandle;
 
-    /// Takes out a task that was cancelled, has expired, or is being run by its joiner.
+    /// Takes out a task that was cancelled, has expired, or is being run by its joiner. Only
+    /// its husk is left, which the backlog may return or drop itself.
     fn remove(&self, key: TaskKey<'_>) -> Option<Task>;
 
     /// A worker of the pool is about to wait for this task, which has not started.
@@ -136,13 +138,15 @@ pub fn holds(token: usize) -> bool {
     })
 }
 
-/// Queues a carrier for work that was accepted earlier. It ignores the bound and the policy, is
+/// Queues `code`, as a [`carrier`] for work that was accepted earlier. It ignores the bound and the policy, is
 /// never evicted, takes turns with the queue, and is allowed after `shutdown`. After `shutdown_now`
 /// it is dropped.
 ///
 /// `lock` is the caller's guard. It is dropped once the carrier is queued, so that no one sees the
 /// work while the pool looks idle, and before a thread factory can be called.
-pub fn resume(pool: &PoolHandle, carrier: Task, lock: impl Sized) {
+#[track_caller]
+pub fn resume(pool: &PoolHandle, code: impl FnOnce() + Send + 'static, lock: impl Sized) {
+    let carrier: Task = carrier(TaskInfo::at(Location::caller()), code);
     drop(pool.engine.resume_and_unlock(carrier, lock));
 }
 

@@ -87,7 +87,7 @@ impl<'a, K: Hash + Eq + Send + 'static> Offer<'a, K> {
         let to: &Dispatcher<K> = self.to;
         ext::ensure_worker(&to.pool)
             .map_err(|cause| Refusal::Final(Reason::NoThread, Some(cause)))?;
-        let mut state = to.state.lock();
+        let mut state = to.state.lock_in_turn();
         if to.pool.state() != RunState::Running {
             return Err(Refusal::Final(Reason::ShutDown, None));
         }

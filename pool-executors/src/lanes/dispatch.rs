@@ -6,16 +6,19 @@
 //! Carriers pass the pool's bound and policy by, so none is ever refused, discarded or evicted.
 
 use std::hash::BuildHasher;
+use std::ops::DerefMut;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
 use hashbrown::DefaultHashBuilder;
-use pool_core::__private::sync::{self, Mutex, MutexGuard};
+use pool_core::__private::sync;
 use pool_core::ext::{self, Backlog, Closing, Help, Room, Tenant};
-use pool_core::{PoolHandle, RunState, Task, TaskInfo, TaskKey};
+use pool_core::{PoolHandle, RunState, Task, TaskKey};
 
-use super::table::{Lane, LaneId, Limits, Table, Taken, Turn};
+use super::lane::{Lane, LaneId, Taken};
+use super::lock::Lock;
+use super::table::{Limits, Table, Turn};
 
 /// The most turns that a worker gives before it goes back to the pool, which may want it to retire.
 const STINT: usize = 256;
@@ -26,10 +29,8 @@ pub(super) struct Dispatcher<K> {
     pub(super) limits: Limits,
     /// Submitters that met the total limit.
     pub(super) room: Room,
-    pub(super) state: CachePadded<Mutex<State<K>>>,
+    pub(super) state: CachePadded<Lock<State<K>>>,
     me: Weak<Self>,
-    /// Describes the carriers.
-    info: TaskInfo,
 }
 
 pub(super) struct State<K> {
@@ -38,22 +39,19 @@ pub(super) struct State<K> {
 }
 
 impl<K: Eq + Send + 'static> Dispatcher<K> {
-    #[track_caller]
     pub(super) fn new(pool: &PoolHandle, limits: Limits) -> Arc<Self> {
         let hasher: DefaultHashBuilder = DefaultHashBuilder::default();
         let state: State<K> = State {
             table: Table::new(hasher.hash_one(0) as u32),
             has_carrier: false,
         };
-        let info: TaskInfo = Task::new(|| ()).info().clone();
         let dispatcher: Arc<Self> = Arc::new_cyclic(|me| Self {
             pool: pool.clone(),
             hasher,
             limits,
             room: Room::default(),
-            state: CachePadded::new(Mutex::new(state)),
+            state: CachePadded::new(Lock::new(state)),
             me: me.clone(),
-            info,
         });
         ext::register(pool, dispatcher.me.clone());
         dispatcher
@@ -66,25 +64,26 @@ impl<K: Eq + Send + 'static> Dispatcher<K> {
 
     /// Lets go of the lock, with a carrier on its way if one is needed.
     #[inline]
-    pub(super) fn unlock(&self, state: MutexGuard<'_, State<K>>) {
+    pub(super) fn unlock(&self, state: impl DerefMut<Target = State<K>>) {
         if !state.has_carrier && state.table.wants_worker() {
             self.send_carrier(state);
         }
     }
 
     #[inline(never)]
-    fn send_carrier(&self, mut state: MutexGuard<'_, State<K>>) {
+    fn send_carrier(&self, mut state: impl DerefMut<Target = State<K>>) {
         let me: Arc<Self> = self.me.upgrade().expect("the caller holds a reference");
         state.has_carrier = true;
         let serve = move || ext::holding(me.token(), || me.serve());
-        ext::resume(&self.pool, ext::carrier(self.info.clone(), serve), state);
+        ext::resume(&self.pool, serve, state);
     }
 
     fn serve(&self) {
+        self.state.dally();
         let mut last: Option<LaneId> = None;
         for turns in 0.. {
             let queued: usize = ext::queued(&self.pool);
-            let mut state = self.state.lock();
+            let mut state = self.state.lock_in_turn();
             state.has_carrier &= last.is_some();
             let turn: Option<Turn<K>> = last.map(|lane| state.table.end_turn(lane));
             // The pool's other tasks take turns with the lanes.
@@ -179,7 +178,7 @@ impl<K: Eq + Send + 'static> Tenant for Dispatcher<K> {
 /// Drops a lane that has ended. A key whose destructor panics must not strand the other lanes.
 #[inline]
 fn dispose<K>(lane: Lane<K>) {
-    if let Some(room) = lane.room() {
+    if let Some(room) = &lane.room {
         room.notify_all();
     }
     // The payload's destructor could panic in its turn.

@@ -2,8 +2,11 @@
 
 mod admit;
 mod dispatch;
+mod lane;
 mod line;
+mod lock;
 mod rota;
+mod store;
 mod table;
 
 use std::fmt;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
-use super::table::LaneId;
+use super::lane::LaneId;
 
 #[derive(Default)]
 pub(super) struct Rota {

@@ -7,42 +7,22 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashTable;
 use pool_core::ext::Room;
 use pool_core::{Task, TaskKey};
 
-use super::line::{self, Line};
+use super::lane::{Lane, LaneId, Taken};
+use super::line;
 use super::rota::Rota;
+use super::store::Store;
 
 /// Lanes that a table may keep room for beyond its need.
 const SLACK: usize = 16;
 
-/// Tells a lane from every other, including earlier ones with the same key.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct LaneId {
-    /// Part of the key's hash, by which the lane can be found without the key.
-    tag: u32,
-    serial: u32,
-}
-
 pub(super) struct Table<K> {
-    lanes: HashTable<Lane<K>>,
+    lanes: Store<K>,
     rota: Rota,
     /// Tasks waiting, in all lanes.
     waiting: usize,
-    serial: u32,
-}
-
-pub(super) struct Lane<K> {
-    id: LaneId,
-    key: K,
-    line: Line,
-    is_running: bool,
-    is_on_rota: bool,
-    /// How many of its next tasks a blocked worker is waiting for.
-    owed: u32,
-    /// Submitters that found this lane full.
-    room: Option<Arc<Room>>,
 }
 
 /// How many tasks may wait.
@@ -58,13 +38,6 @@ pub(super) enum Full {
     Total,
 }
 
-/// A task that has left its lane, and the submitters that may take its place.
-pub(super) struct Taken {
-    pub(super) lane: LaneId,
-    pub(super) task: Task,
-    pub(super) room: Option<Arc<Room>>,
-}
-
 /// What became of a lane when its task had run.
 pub(super) enum Turn<K> {
     /// It has no more tasks. Its key is user code, to be dropped outside the lock.
@@ -74,22 +47,12 @@ pub(super) enum Turn<K> {
     Passed,
 }
 
-impl LaneId {
-    /// The token that the lane's runner holds. It is odd, and so is no other token's address.
-    #[inline]
-    pub(super) fn token(self) -> usize {
-        (u64::from(self.tag) << 32 | u64::from(self.serial) << 1 | 1) as usize
-    }
-}
-
 impl<K: Eq> Table<K> {
-    /// `serial` should be random, so that tokens differ from those of other tables.
-    pub(super) fn new(serial: u32) -> Self {
+    pub(super) fn new(seed: u32) -> Self {
         Self {
-            lanes: HashTable::new(),
+            lanes: Store::new(seed),
             rota: Rota::default(),
             waiting: 0,
-            serial,
         }
     }
 
@@ -116,26 +79,20 @@ impl<K: Eq> Table<K> {
         task: &mut Option<Task>,
         limits: Limits,
     ) -> Result<(), Full> {
-        let is_its = |lane: &Lane<K>| lane.id.tag == tag && Some(&lane.key) == key.as_ref();
-        let lane: &mut Lane<K> = match self.lanes.find_mut(spread(tag), is_its) {
-            Some(lane) if lane.line.len() >= limits.per_key => {
-                return Err(Full::Lane(
-                    lane.id,
-                    Arc::clone(lane.room.get_or_insert_default()),
-                ));
-            }
-            _ if self.waiting >= limits.total => return Err(Full::Total),
-            Some(lane) => lane,
-            None => {
-                self.serial = self.serial.wrapping_add(1);
-                let serial: u32 = self.serial;
-                let key: K = key.take().expect("a key is taken once");
-                let lane: Lane<K> = Lane::new(LaneId { tag, serial }, key);
-                (self.lanes.insert_unique(spread(tag), lane, Lane::hash)).into_mut()
-            }
-        };
-        lane.line
-            .push(task.take().expect("a task is taken once"), tag);
+        let found: Option<u32> = self.lanes.find(tag, |lane| Some(&lane.key) == key.as_ref());
+        if let Some(lane) = found.map(|slot| self.lanes.at(slot))
+            && lane.line.len() >= limits.per_key
+        {
+            let room: Arc<Room> = Arc::clone(lane.room.get_or_insert_default());
+            return Err(Full::Lane(lane.id, room));
+        }
+        if self.waiting >= limits.total {
+            return Err(Full::Total);
+        }
+        let slot: u32 =
+            found.unwrap_or_else(|| (self.lanes).insert(tag, key.take().expect("it is offered")));
+        let lane: &mut Lane<K> = self.lanes.at(slot);
+        lane.line.push(task.take().expect("it is offered"), tag);
         lane.enrol(&mut self.rota);
         self.waiting += 1;
         Ok(())
@@ -145,8 +102,8 @@ impl<K: Eq> Table<K> {
     #[inline]
     pub(super) fn start_next(&mut self) -> Option<Taken> {
         loop {
-            let id: LaneId = self.rota.pop()?;
-            if let Some(lane) = self.lanes.find_mut(spread(id.tag), |lane| lane.id == id) {
+            if let Some(slot) = self.lanes.locate(self.rota.pop()?) {
+                let lane: &mut Lane<K> = self.lanes.at(slot);
                 lane.is_on_rota = false;
                 if let Some(taken) = lane.start() {
                     self.waiting -= 1;
@@ -158,7 +115,7 @@ impl<K: Eq> Table<K> {
 
     /// Starts a lane's turn ahead of the rota, unless it is running.
     pub(super) fn start(&mut self, id: LaneId) -> Option<Taken> {
-        let taken: Taken = (self.lanes.find_mut(spread(id.tag), |lane| lane.id == id))?.start()?;
+        let taken: Taken = self.lanes.at(self.lanes.locate(id)?).start()?;
         self.waiting -= 1;
         Some(taken)
     }
@@ -166,15 +123,13 @@ impl<K: Eq> Table<K> {
     #[inline]
     pub(super) fn end_turn(&mut self, id: LaneId) -> Turn<K> {
         // After `shutdown_now` the lane is gone.
-        let Ok(mut entry) = self.lanes.find_entry(spread(id.tag), |lane| lane.id == id) else {
+        let Some(slot) = self.lanes.locate(id) else {
             return Turn::Passed;
         };
-        let lane: &mut Lane<K> = entry.get_mut();
+        let lane: &mut Lane<K> = self.lanes.at(slot);
         lane.is_running = false;
         if lane.line.head().is_none() {
-            let (lane, _) = entry.remove();
-            self.tidy();
-            return Turn::Ended(lane);
+            return Turn::Ended(self.end(slot));
         }
         lane.enrol(&mut self.rota);
         match lane.owed {
@@ -185,22 +140,20 @@ impl<K: Eq> Table<K> {
 
     /// Notes that a worker waits for this task. Returns its lane and whether it is the next there.
     pub(super) fn await_task(&mut self, key: TaskKey<'_>) -> Option<(LaneId, bool)> {
-        let (lane, ahead) = find(&mut self.lanes, key)?;
-        lane.owed = lane.owed.max(ahead as u32 + 1);
+        let (lane, ahead) = self.find(key)?;
+        lane.owed = lane.owed.max(u16::try_from(ahead + 1).unwrap_or(u16::MAX));
         Some((lane.id, ahead == 0))
     }
 
     /// Takes out a waiting task, and its lane if that was all it had.
     pub(super) fn remove(&mut self, key: TaskKey<'_>) -> Option<(Taken, Option<Lane<K>>)> {
-        let (lane, ahead) = find(&mut self.lanes, key)?;
+        let (lane, ahead) = self.find(key)?;
         let task: Task = lane.line.remove(ahead, lane.id.tag)?;
         let taken: Taken = lane.taken(task);
-        self.waiting -= 1;
         let has_ended: bool = !lane.is_running && lane.line.head().is_none();
-        match has_ended.then(|| self.end_turn(taken.lane)) {
-            Some(Turn::Ended(lane)) => Some((taken, Some(lane))),
-            _ => Some((taken, None)),
-        }
+        self.waiting -= 1;
+        let ended: Option<Lane<K>> = has_ended.then(|| self.end(taken.lane.slot));
+        Some((taken, ended))
     }
 
     pub(super) fn rooms(&self) -> Vec<Arc<Room>> {
@@ -209,97 +162,33 @@ impl<K: Eq> Table<K> {
 
     /// Empties the table, oldest lane first.
     pub(super) fn drain(&mut self) -> (Vec<Task>, Vec<Lane<K>>) {
-        let Self { lanes, serial, .. } = std::mem::replace(self, Self::new(self.serial));
-        let mut lanes: Vec<Lane<K>> = lanes.into_iter().collect();
-        lanes.sort_by_key(|lane| std::cmp::Reverse(serial.wrapping_sub(lane.id.serial)));
+        (self.rota, self.waiting) = (Rota::default(), 0);
+        let mut lanes: Vec<Lane<K>> = self.lanes.drain();
         let tasks = (lanes.iter_mut()).flat_map(|lane| std::iter::from_fn(|| lane.line.pop()));
         (tasks.collect(), lanes)
     }
 
-    /// Keeps the memory in proportion to the lanes that are left.
+    /// The task's lane, and how many places are ahead of it there.
+    fn find(&mut self, key: TaskKey<'_>) -> Option<(&mut Lane<K>, usize)> {
+        let has_it = |lane: &Lane<K>| lane.line.find(key).is_some();
+        let lane: &mut Lane<K> = self.lanes.at(self.lanes.find(line::tag_of(key), has_it)?);
+        lane.line.find(key).map(|ahead| (lane, ahead))
+    }
+
+    /// Removes a lane, and keeps the memory in proportion to those that are left.
     #[inline]
-    fn tidy(&mut self) {
+    fn end(&mut self, slot: u32) -> Lane<K> {
+        let lane: Lane<K> = self.lanes.remove(slot);
         let need: usize = self.lanes.len() + SLACK;
-        if self.lanes.capacity() > need * 8 || self.rota.len() > need * 2 {
+        if self.lanes.peak() > need * 32 || self.rota.len() > need * 2 {
             self.shrink();
         }
+        lane
     }
 
     #[cold]
     fn shrink(&mut self) {
-        self.lanes.shrink_to(self.lanes.len() * 2, Lane::hash);
-        let lanes: &HashTable<Lane<K>> = &self.lanes;
-        (self.rota).retain(|id| lanes.find(spread(id.tag), |lane| lane.id == id).is_some());
+        self.lanes.compact();
+        self.rota.retain(|id| self.lanes.locate(id).is_some());
     }
-}
-
-impl<K> Lane<K> {
-    /// The submitters that were waiting for this lane.
-    pub(super) fn room(&self) -> Option<&Room> {
-        self.room.as_deref()
-    }
-
-    #[inline]
-    fn new(id: LaneId, key: K) -> Self {
-        Self {
-            id,
-            key,
-            line: Line::default(),
-            is_running: false,
-            is_on_rota: false,
-            owed: 0,
-            room: None,
-        }
-    }
-
-    fn hash(&self) -> u64 {
-        spread(self.id.tag)
-    }
-
-    #[inline]
-    fn enrol(&mut self, rota: &mut Rota) {
-        if !self.is_running
-            && !self.is_on_rota
-            && let Some(head) = self.line.head()
-        {
-            rota.push(self.id, head.info().priority());
-            self.is_on_rota = true;
-        }
-    }
-
-    #[inline]
-    fn start(&mut self) -> Option<Taken> {
-        if self.is_running {
-            return None;
-        }
-        let task: Task = self.line.pop()?;
-        self.is_running = true;
-        self.owed = self.owed.saturating_sub(1);
-        Some(self.taken(task))
-    }
-
-    #[inline]
-    fn taken(&self, task: Task) -> Taken {
-        Taken {
-            lane: self.id,
-            task,
-            room: (self.room.as_ref().filter(|room| room.is_occupied())).cloned(),
-        }
-    }
-}
-
-/// The task's lane, and how many places are ahead of it there.
-fn find<'a, K>(
-    lanes: &'a mut HashTable<Lane<K>>,
-    key: TaskKey<'_>,
-) -> Option<(&'a mut Lane<K>, usize)> {
-    lanes
-        .iter_hash_mut(spread(line::tag_of(key)))
-        .find_map(|lane| lane.line.find(key).map(|ahead| (lane, ahead)))
-}
-
-/// The table reads both ends of a hash.
-#[inline]
-fn spread(tag: u32) -> u64 {
-    u64::from(tag) << 32 | u64::from(tag)
 }

@@ -4,14 +4,19 @@
 //! it moves to the due list. While that is not empty, one carrier is in the pool's queue: it takes
 //! the first job, queues the next carrier, and runs the job. So a job stays within reach of cancel
 //! and shutdown until it starts, and the pool's bound and policy never see it.
+//!
+//! Waking the timer and then a worker would make every job late by two wake-ups. So the alarm is
+//! set a little early, and the carrier is sent to meet the job. The worker usually gets there just
+//! after the time; if it is early, it spins for what is left.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::DerefMut;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use pool_core::__private::sync::{self, Mutex, MutexGuard};
+use pool_core::__private::sync::{self, BriefMutex};
 use pool_core::ext::{self, Alarm, Backlog, Closing, Help, Hold, Tenant};
 use pool_core::{PoolHandle, Reason, Rejected, RunState, Task, TaskKey};
 
@@ -24,11 +29,21 @@ use super::timetable::Timetable;
 const DUE: u64 = 1 << 63;
 /// How often a worker that joins a task looks at a manual clock, which cannot wake it.
 const GLANCE: Duration = Duration::from_millis(1);
+/// Nanoseconds that a sleeping worker takes to wake, and so the longest that one spins for a job.
+const AHEAD: u64 = if sync::SPINS { 70_000 } else { 0 };
+/// Nanoseconds that Linux adds to every timed sleep, by default.
+const OVERSLEEP: u64 = if sync::SPINS && cfg!(target_os = "linux") {
+    50_000
+} else {
+    0
+};
+/// The soonest that an early alarm is set for, so that the timer thread does sleep.
+const NAP: u64 = AHEAD / 10;
 
 pub(super) struct Agenda {
     pub(super) pool: PoolHandle,
     pub(super) clock: Clock,
-    state: Mutex<State>,
+    state: BriefMutex<State>,
 }
 
 struct State {
@@ -39,6 +54,8 @@ struct State {
     /// Set for no later than the first job. It keeps the agenda alive.
     alarm: Option<(u64, Alarm)>,
     has_carrier: bool,
+    /// The first job is about to come due, and a carrier should go to meet it.
+    is_expecting: bool,
     keep: Keep,
     /// The pool's owner is gone, so nothing is kept whatever `keep` says.
     is_abandoned: bool,
@@ -46,19 +63,23 @@ struct State {
     hold: Option<Hold>,
 }
 
-type Guard<'a> = MutexGuard<'a, State>;
+/// The lock, held.
+trait Guard: DerefMut<Target = State> {}
+
+impl<G: DerefMut<Target = State>> Guard for G {}
 
 impl Agenda {
     pub(super) fn new(pool: &PoolHandle, clock: Clock) -> Arc<Self> {
         let agenda: Arc<Self> = Arc::new(Self {
             pool: pool.clone(),
             clock,
-            state: Mutex::new(State {
+            state: BriefMutex::new(State {
                 timetable: Timetable::new(),
                 due: BTreeMap::new(),
                 next_due_position: DUE,
                 alarm: None,
                 has_carrier: false,
+                is_expecting: false,
                 keep: Keep::default(),
                 is_abandoned: false,
                 hold: None,
@@ -72,11 +93,12 @@ impl Agenda {
         self.state.lock().len()
     }
 
+    #[inline]
     pub(super) fn add(self: &Arc<Self>, due: u64, now: u64, job: Job) -> Result<(), Rejected> {
         if let Err(cause) = ext::ensure_worker(&self.pool) {
             return Err(self.reject(job, Some(cause)));
         }
-        let mut state: Guard<'_> = self.state.lock();
+        let mut state = self.state.lock();
         let refusal: Option<Option<io::Error>> = match self.pool.state() {
             RunState::Running => self.wake_by(&mut state, due, now).err().map(Some),
             _ => Some(None),
@@ -91,7 +113,7 @@ impl Agenda {
 
     /// Takes a series back after a run, unless shutdown has ended it meanwhile.
     pub(super) fn add_again(self: &Arc<Self>, due: u64, now: u64, job: Job) {
-        let mut state: Guard<'_> = self.state.lock();
+        let mut state = self.state.lock();
         let goes_on: bool = match self.pool.state() {
             RunState::Running => true,
             RunState::Shutdown => state.kept().covers(&job),
@@ -106,7 +128,7 @@ impl Agenda {
 
     /// The time has moved on.
     pub(super) fn tick(self: &Arc<Self>) {
-        let mut state: Guard<'_> = self.state.lock();
+        let mut state = self.state.lock();
         let now: u64 = self.clock.now();
         let next: Option<u64> = state.release(now);
         state.alarm = None;
@@ -114,11 +136,12 @@ impl Agenda {
             // The timer has started if this time needs it, and runs while the agenda has jobs.
             let _ = self.wake_by(&mut state, due, now);
         }
+        state.is_expecting = next.is_some_and(|due| self.is_imminent(due, now));
         self.unlock(state);
     }
 
     pub(super) fn set_keep(self: &Arc<Self>, keep: Keep) {
-        let mut state: Guard<'_> = self.state.lock();
+        let mut state = self.state.lock();
         state.keep = keep;
         if self.pool.state() == RunState::Shutdown {
             self.sweep(state);
@@ -126,7 +149,7 @@ impl Agenda {
     }
 
     #[inline]
-    fn insert(self: &Arc<Self>, mut state: Guard<'_>, due: u64, mut now: u64, job: Job) {
+    fn insert(self: &Arc<Self>, mut state: impl Guard, due: u64, mut now: u64, job: Job) {
         // It may have been cancelled or have expired on its way, when there was nothing to remove.
         if job.ticket().is_spent() {
             return drop((state, job));
@@ -148,39 +171,59 @@ impl Agenda {
         match &state.alarm {
             Some((time, _)) if *time <= due => Ok(()),
             _ if due <= now => Ok(()),
-            _ => self.set_alarm(state, due),
+            _ => self.set_alarm(state, due, now),
         }
     }
 
     #[cold]
-    fn set_alarm(self: &Arc<Self>, state: &mut State, due: u64) -> io::Result<()> {
+    fn set_alarm(self: &Arc<Self>, state: &mut State, due: u64, now: u64) -> io::Result<()> {
         let agenda: Arc<Self> = Arc::clone(self);
-        let time: Option<Instant> = self.clock.instant_of(due);
+        let early: u64 = (due.saturating_sub(AHEAD + OVERSLEEP)).max(now.saturating_add(NAP));
+        let time: Option<Instant> = self.clock.instant_of(due).and(self.clock.instant_of(early));
         state.alarm = Some((due, ext::alarm(&self.pool, time, move || agenda.tick())?));
         Ok(())
     }
 
     /// Brings the hold and the carrier in line with the jobs, and lets go of the lock.
     #[inline]
-    fn unlock(self: &Arc<Self>, mut state: Guard<'_>) {
+    fn unlock(self: &Arc<Self>, mut state: impl Guard) {
         if state.len() == 0 {
             return release_if_empty(state);
         }
         if state.hold.is_none() && self.pool.state() != RunState::Running {
             state.hold = Some(Hold::new(&self.pool));
         }
-        if !state.has_carrier
-            && let Some((_, job)) = state.due.first_key_value()
-        {
-            let agenda: Arc<Self> = Arc::clone(self);
-            let carrier: Task = ext::carrier(job.ticket().info().clone(), move || agenda.serve());
-            state.has_carrier = true;
-            ext::resume(&self.pool, carrier, state);
+        if !state.has_carrier && (state.is_expecting || !state.due.is_empty()) {
+            self.send_carrier(state);
         }
     }
 
+    #[inline(never)]
+    fn send_carrier(self: &Arc<Self>, mut state: impl Guard) {
+        let agenda: Arc<Self> = Arc::clone(self);
+        state.has_carrier = true;
+        ext::resume(&self.pool, move || agenda.serve(), state);
+    }
+
+    fn is_imminent(&self, due: u64, now: u64) -> bool {
+        !self.clock.is_manual() && due.saturating_sub(now) <= AHEAD
+    }
+
     fn serve(self: &Arc<Self>) {
-        let mut state: Guard<'_> = self.state.lock();
+        let mut state = self.state.lock();
+        if state.due.is_empty() {
+            state.is_expecting = false;
+            let now: u64 = self.clock.now();
+            let next: Option<u64> = state.release(now).filter(|_| state.due.is_empty());
+            if let Some(due) = next.filter(|due| self.is_imminent(*due, now)) {
+                drop(state);
+                while self.clock.now() < due {
+                    sync::spin_loop();
+                }
+                state = self.state.lock();
+                state.release(due);
+            }
+        }
         state.has_carrier = false;
         if self.pool.state() < RunState::Stop
             && let Some((_, job)) = state.due.pop_first()
@@ -191,7 +234,7 @@ impl Agenda {
     }
 
     /// Ends the jobs that are not to outlast a shutdown.
-    fn sweep(self: &Arc<Self>, mut state: Guard<'_>) {
+    fn sweep(self: &Arc<Self>, mut state: impl Guard) {
         state.release(self.clock.now());
         let keep: Keep = state.kept();
         let mut ended: Vec<Job> = state.timetable.extract(|job| !keep.covers(job));
@@ -225,17 +268,19 @@ impl Backlog for Agenda {
     }
 
     fn remove(&self, key: TaskKey<'_>) -> Option<Task> {
-        let mut state: Guard<'_> = self.state.lock();
+        let mut state = self.state.lock();
         let job: Job = match key.position() {
             position @ ..DUE => state.timetable.remove(position)?,
             position => (state.due).remove(&(Reverse(key.info().priority()), position))?,
         };
         release_if_empty(state);
-        Some(job.into_ticket().into_task())
+        // Only its husk is left, which is cheaper to drop as it is.
+        drop(job);
+        None
     }
 
     fn help(&self, key: TaskKey<'_>) -> Help {
-        let state: Guard<'_> = self.state.lock();
+        let state = self.state.lock();
         let due: Option<u64> = state.timetable.due(key.position());
         drop(state);
         match due.filter(|due| *due > self.clock.now()) {
@@ -248,7 +293,7 @@ impl Backlog for Agenda {
 
 impl Tenant for Agenda {
     fn close(self: Arc<Self>, closing: Closing) {
-        let mut state: Guard<'_> = self.state.lock();
+        let mut state = self.state.lock();
         state.is_abandoned |= closing == Closing::Drop;
         if self.pool.state() == RunState::Shutdown {
             self.sweep(state);
@@ -256,7 +301,7 @@ impl Tenant for Agenda {
     }
 
     fn stop(self: Arc<Self>) -> Vec<Task> {
-        let mut state: Guard<'_> = self.state.lock();
+        let mut state = self.state.lock();
         let mut jobs: Vec<Job> = std::mem::take(&mut state.due).into_values().collect();
         jobs.extend(state.timetable.extract(|_| true));
         release_if_empty(state);
@@ -285,6 +330,7 @@ impl State {
     }
 
     /// Moves what is due to the due list. Returns the time of the first job that is left.
+    #[inline(never)]
     fn release(&mut self, now: u64) -> Option<u64> {
         loop {
             let (due, position) = self.timetable.first()?;
@@ -303,7 +349,7 @@ impl State {
 
 /// Lets go of the lock, and then of a pool that has no more jobs to wait for.
 #[inline]
-fn release_if_empty(mut state: Guard<'_>) {
+fn release_if_empty(mut state: impl Guard) {
     let is_empty: bool = state.len() == 0;
     let hold: Option<Hold> = state.hold.take_if(|_| is_empty);
     drop(state);

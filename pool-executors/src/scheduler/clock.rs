@@ -125,5 +125,5 @@ impl Clock {
 
 #[inline]
 pub(super) fn nanos(time: Duration) -> u64 {
-    u64::try_from(time.as_nanos()).unwrap_or(NEVER)
+    (time.as_secs().saturating_mul(1_000_000_000)).saturating_add(time.subsec_nanos().into())
 }

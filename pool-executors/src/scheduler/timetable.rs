@@ -20,6 +20,9 @@ pub(super) struct Timetable<T> {
     sealed: HashMap<u64, Page<T>>,
     /// The bound and the number of each sealed page.
     order: BTreeSet<(u64, u64)>,
+    /// A page that has become sparse. It shrinks when another does, unless it has emptied by then,
+    /// as it will if entries leave in the order they came.
+    sparse: u64,
     /// The next entry's position. Its page is `next / PAGE`.
     next: u64,
     len: usize,
@@ -40,6 +43,7 @@ impl<T> Timetable<T> {
             open: Page::new(Vec::new()),
             sealed: HashMap::new(),
             order: BTreeSet::new(),
+            sparse: 0,
             next: PAGE,
             len: 0,
         }
@@ -94,7 +98,8 @@ impl<T> Timetable<T> {
         match page.len {
             _ if is_open => {}
             0 => self.discard(number),
-            _ => page.shrink_if_sparse(),
+            _ if number != self.sparse && page.is_sparse() => self.note_sparse(number),
+            _ => {}
         }
         Some(value)
     }
@@ -141,10 +146,20 @@ impl<T> Timetable<T> {
             return;
         }
         self.open.entries.reserve_exact(PAGE as usize);
-        page.shrink_if_sparse();
+        if page.is_sparse() {
+            page.shrink();
+        }
         let number: u64 = self.next / PAGE - 1;
         self.order.insert((page.bound, number));
         self.sealed.insert(number, page);
+    }
+
+    #[inline(never)]
+    fn note_sparse(&mut self, number: u64) {
+        let earlier: u64 = mem::replace(&mut self.sparse, number);
+        if let Some(page) = self.sealed.get_mut(&earlier) {
+            page.shrink();
+        }
     }
 
     #[inline(never)]
@@ -169,6 +184,9 @@ impl<T> Page<T> {
 
     #[inline]
     fn index(&self, position: u64) -> Option<usize> {
+        if self.present == u64::MAX {
+            return Some((position % PAGE) as usize);
+        }
         let bit: u64 = 1 << (position % PAGE);
         (self.present & bit != 0).then(|| (self.present & (bit - 1)).count_ones() as usize)
     }
@@ -189,10 +207,8 @@ impl<T> Page<T> {
 
     /// Otherwise a few long timers among many short ones would each keep a whole page.
     #[inline]
-    fn shrink_if_sparse(&mut self) {
-        if self.len * 8 <= self.entries.len() {
-            self.shrink();
-        }
+    fn is_sparse(&self) -> bool {
+        self.len * 8 <= self.entries.len()
     }
 
     #[inline(never)]
