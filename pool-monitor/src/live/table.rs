@@ -33,7 +33,10 @@ impl<'a> Table<'a> {
                 let offset: usize = error.span().map_or(0, |span| span.start);
                 let start: usize =
                     (text.get(..offset).and_then(|it| it.rfind('\n'))).map_or(0, |at| at + 1);
-                let line: &str = text[start..].lines().next().unwrap_or_default();
+                let line: &str = text[start..]
+                    .split(['\n', '\r', '#'])
+                    .next()
+                    .unwrap_or_default();
                 let key: &str = line.split('=').next().unwrap_or_default().trim();
                 Err(Fault {
                     offset,

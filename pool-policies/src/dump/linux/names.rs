@@ -19,6 +19,8 @@ impl Names {
         }
         if trace.is_complete
             && let Some(outermost) = frames.iter().rposition(|frame| !is_plumbing(frame))
+            // A task that was inlined into the pool has no frame of its own to stop at.
+            && is_rust(&frames[outermost])
         {
             frames.truncate(outermost + 1);
         }
@@ -57,6 +59,11 @@ fn without_type_arguments(mut name: String) -> String {
         name.truncate(name[..at].trim_end_matches(':').len());
     }
     name
+}
+
+fn is_rust(frame: &Frame) -> bool {
+    (frame.function.as_ref()).is_some_and(|function| function.contains("::"))
+        || (frame.source.as_ref()).is_some_and(|(file, _)| file.extension() == Some("rs".as_ref()))
 }
 
 /// Whether `frame` may be part of how the pool calls a task.
