@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use crate::engine::{Engine, Slot};
 use crate::sync::atomic::Ordering::{Relaxed, Release};
-use crate::{RunState, TaskInfo};
+use crate::{RunState, TaskInfo, sync};
 
 /// A pool's figures. They are read one after another, so they add up only while the pool is at
 /// rest. The counts never fall.
@@ -68,7 +68,8 @@ pub struct WorkerInfo {
 pub struct RunningTask {
     /// The task.
     pub info: TaskInfo,
-    /// When it started.
+    /// When it started. If hooks declined to [time](crate::Hooks::times_next) it, this is when it
+    /// was first seen.
     pub started: Instant,
     slot: Arc<Slot>,
     run: u64,
@@ -81,7 +82,9 @@ pub struct Tracking(Arc<Engine>);
 
 impl WorkerInfo {
     pub(crate) fn of(slot: Arc<Slot>) -> Self {
-        let tracked: Option<(TaskInfo, Instant, u64)> = slot.own.tracked.lock().clone();
+        let now: Instant = sync::now();
+        let tracked: Option<(TaskInfo, Instant, u64)> = (slot.own.tracked.lock().as_mut())
+            .map(|it| (it.info.clone(), *it.started.get_or_insert(now), it.run));
         Self {
             thread_name: slot.thread.name().map(String::from),
             os_thread_id: slot.os_id,
@@ -103,8 +106,9 @@ impl RunningTask {
     pub fn signal(&self) {
         // Under the lock, so that a signal for a run that is over cannot replace a later one.
         let tracked = self.slot.own.tracked.lock();
-        if tracked.as_ref().is_some_and(|(.., run)| *run >= self.run) {
+        if tracked.as_ref().is_some_and(|it| it.run >= self.run) {
             self.slot.signalled.store(self.run, Release);
+            drop(tracked);
             self.slot.thread.unpark();
         }
     }

@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use cpu_time::ThreadTime;
 use pool_core::{Hooks, Outcome, Reason, Rejected, TaskContext, TaskInfo, Wants};
@@ -23,6 +23,14 @@ pub(crate) const REASONS: [(Reason, &str); 5] = [
 
 /// Reading a thread's CPU time is a system call, so it is done once in this much run time.
 const CPU_STRIDE_NANOS: u64 = 500_000;
+
+/// Timing a task costs several times what a tiny one does. So while a pool finishes more tasks a
+/// second than this, only a sample is timed, and each stands for those that follow it.
+const FLOOD_RATE: f64 = 100_000.0;
+/// A prime, so that no short cycle of tasks keeps step with it.
+const SAMPLE_STRIDE: u32 = 61;
+/// How many tasks a worker runs between two looks at its own rate.
+const BEAT: u64 = 4096;
 
 /// A watched pool's hooks.
 #[derive(Clone, Default)]
@@ -51,12 +59,21 @@ pub(crate) struct Work {
 struct Counts {
     /// A new thread takes over the shard of one that has ended.
     shards: ThreadLocal<Box<Shard>>,
-    rejected: [AtomicU64; REASONS.len()],
+    is_flooded: AtomicBool,
+    rejected: Rejections,
 }
+
+/// Away from what every task reads.
+#[derive(Default)]
+#[repr(align(128))]
+struct Rejections([AtomicU64; REASONS.len()]);
 
 /// Written by one thread.
 #[repr(align(128))]
 struct Shard {
+    /// The last task that was timed.
+    last_wait: AtomicU64,
+    last_run: AtomicU64,
     run_nanos: AtomicU64,
     cpu_nanos: AtomicU64,
     covered_nanos: AtomicU64,
@@ -65,6 +82,27 @@ struct Shard {
 }
 
 impl Meter {
+    /// Starts or ends sampling, by how many `tasks` the pool has finished in `time`.
+    pub(crate) fn note_rate(&self, tasks: u64, time: Duration) {
+        let is_flooded: bool = tasks as f64 > FLOOD_RATE * time.as_secs_f64();
+        self.0.is_flooded.store(is_flooded, Relaxed);
+    }
+
+    /// A flood is noticed at once, without waiting for the monitor's next round.
+    fn count_timed(&self) {
+        thread_local!(static BEGUN: Cell<(u64, Option<Instant>)> = const { Cell::new((0, None)) });
+        let (tasks, since): (u64, Option<Instant>) = BEGUN.get();
+        match since {
+            Some(since) if tasks < BEAT => BEGUN.set((tasks + 1, Some(since))),
+            _ => {
+                if let Some(since) = since.filter(|_| !self.0.is_flooded.load(Relaxed)) {
+                    self.note_rate(tasks, since.elapsed());
+                }
+                BEGUN.set((1, Some(Instant::now())));
+            }
+        }
+    }
+
     pub(crate) fn totals(&self) -> Totals {
         let mut totals: Totals = Totals::default();
         let sum = |into: &mut Latency, counts: &[AtomicU64]| {
@@ -81,7 +119,12 @@ impl Meter {
                 (work.covered_nanos).wrapping_add(shard.covered_nanos.load(Relaxed));
         }
         totals.work.tasks = totals.run_time.count();
-        totals.rejected = self.0.rejected.each_ref().map(|count| count.load(Relaxed));
+        totals.rejected = self
+            .0
+            .rejected
+            .0
+            .each_ref()
+            .map(|count| count.load(Relaxed));
         totals
     }
 }
@@ -99,21 +142,35 @@ impl Totals {
 impl Hooks for Meter {
     fn after(&self, _: &TaskInfo, outcome: &Outcome<'_>) {
         let shard: &Shard = self.0.shards.get_or(Shard::new);
-        if let Some(wait) = outcome.queue_wait {
-            add(&shard.queue_wait[latency::bucket_of(nanos(wait))], 1);
+        if let Some(time) = outcome.run_time {
+            shard.last_run.store(nanos(time), Relaxed);
+            shard
+                .last_wait
+                .store(outcome.queue_wait.map_or(0, nanos), Relaxed);
+            self.count_timed();
         }
-        if let Some(time) = outcome.run_time.map(nanos) {
-            add(&shard.run_time[latency::bucket_of(time)], 1);
-            let run_nanos: u64 = add(&shard.run_nanos, time);
-            if run_nanos - shard.covered_nanos.load(Relaxed) >= CPU_STRIDE_NANOS {
-                shard.read_cpu_time(run_nanos);
-            }
+        let (wait, time): (u64, u64) =
+            (shard.last_wait.load(Relaxed), shard.last_run.load(Relaxed));
+        add(&shard.queue_wait[latency::bucket_of(wait)], 1);
+        add(&shard.run_time[latency::bucket_of(time)], 1);
+        let run_nanos: u64 = add(&shard.run_nanos, time);
+        if run_nanos - shard.covered_nanos.load(Relaxed) >= CPU_STRIDE_NANOS {
+            shard.read_cpu_time(run_nanos);
         }
     }
 
     fn rejected(&self, rejected: &Rejected) {
         if let Some(at) = REASONS.iter().position(|it| it.0 == rejected.reason()) {
-            self.0.rejected[at].fetch_add(1, Relaxed);
+            self.0.rejected.0[at].fetch_add(1, Relaxed);
+        }
+    }
+
+    fn times_next(&self) -> bool {
+        thread_local!(static TURN: Cell<u32> = const { Cell::new(0) });
+        !self.0.is_flooded.load(Relaxed) || {
+            let turn: u32 = TURN.get();
+            TURN.set(turn.checked_sub(1).unwrap_or(SAMPLE_STRIDE - 1));
+            turn == 0
         }
     }
 
@@ -133,6 +190,8 @@ impl Shard {
     #[cold]
     fn new() -> Box<Self> {
         Box::new(Self {
+            last_wait: AtomicU64::new(0),
+            last_run: AtomicU64::new(0),
             run_nanos: AtomicU64::new(0),
             cpu_nanos: AtomicU64::new(0),
             covered_nanos: AtomicU64::new(0),
@@ -162,4 +221,58 @@ fn add(counter: &AtomicU64, amount: u64) -> u64 {
 #[inline]
 fn nanos(time: Duration) -> u64 {
     time.as_nanos() as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use pool_core::ThreadPool;
+    use pool_queues::LinkedQueue;
+    use pool_testkit::{Latch, watchdog};
+
+    use super::*;
+
+    #[derive(Clone, Default)]
+    struct Timed(Arc<AtomicU64>);
+
+    impl Hooks for Timed {
+        fn after(&self, _: &TaskInfo, outcome: &Outcome<'_>) {
+            assert_eq!(outcome.run_time.is_some(), outcome.queue_wait.is_some());
+            self.0.fetch_add(outcome.run_time.is_some().into(), Relaxed);
+        }
+    }
+
+    #[test]
+    fn a_flood_is_sampled_but_every_task_is_counted_and_seen() {
+        let _watchdog = watchdog();
+        let (meter, timed) = (Meter::default(), Timed::default());
+        let pool = ThreadPool::builder(LinkedQueue::unbounded()).core_size(1);
+        let pool = pool
+            .hooks(meter.clone())
+            .hooks(timed.clone())
+            .build()
+            .unwrap();
+        let run = |tasks: u32| {
+            (0..tasks).for_each(|_| pool.execute(|| ()).unwrap());
+            pool.wait_idle();
+            (timed.0.swap(0, Relaxed), meter.totals().work.tasks)
+        };
+        meter.note_rate(200_000, Duration::from_secs(1));
+        assert_eq!(run(10 * SAMPLE_STRIDE + 1), (11, 611));
+
+        let (started, gate) = (Latch::new(1), Latch::new(1));
+        let (starting, held) = (started.clone(), gate.clone());
+        let hold = move || (starting.count_down(), held.wait());
+        pool.task().name("untimed").submit(hold).unwrap();
+        started.wait();
+        let [first, second] = [(); 2].map(|()| pool.workers().remove(0).task.unwrap());
+        gate.count_down();
+        assert_eq!(
+            (first.info.name(), first.started),
+            (Some("untimed"), second.started)
+        );
+        assert_eq!(run(0), (0, 612));
+
+        meter.note_rate(50_000, Duration::from_secs(1));
+        assert_eq!(run(100), (100, 712));
+    }
 }

@@ -1,7 +1,7 @@
 //! Carrying `tracing` spans from submitters to workers.
 
 use pool_core::{Hooks, TaskContext, Wants};
-use tracing::Span;
+use tracing::{Span, dispatcher};
 
 /// Hooks that run each task inside the span that was current when it was submitted.
 ///
@@ -14,8 +14,9 @@ struct Carried(Span);
 impl Hooks for CarrySpans {
     #[inline]
     fn capture(&self) -> Option<Box<dyn TaskContext>> {
-        let span: Span = Span::current();
-        (!span.is_disabled()).then(|| Box::new(Carried(span)) as Box<dyn TaskContext>)
+        // Asking is much cheaper than `Span::current`, and most tasks have none.
+        dispatcher::get_default(|log| log.current_span().id().is_some())
+            .then(|| Box::new(Carried(Span::current())) as Box<dyn TaskContext>)
     }
 
     fn wants(&self) -> Wants {

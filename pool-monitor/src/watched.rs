@@ -148,6 +148,9 @@ impl Watched {
             queue_wait: totals.queue_wait.since(&state.totals.queue_wait),
             run_time: totals.run_time.since(&state.totals.run_time),
         };
+        self.0
+            .meter
+            .note_rate(reading.run_time.count(), reading.interval);
         let exporter: &Exporter = &self.0.exporter;
         exporter.counters((&state.reading.stats, &state.totals), (&stats, &totals));
         exporter.histograms(&reading);
@@ -157,10 +160,9 @@ impl Watched {
     }
 
     fn stuck_workers(&self, limit: Option<Duration>) -> Vec<WorkerInfo> {
-        let Some(limit) = limit else {
-            return Vec::new();
-        };
+        // Even with no limit, since a look is what dates the start of a task that was not timed.
         let mut workers: Vec<WorkerInfo> = self.0.pool.workers();
+        let limit: Duration = limit.unwrap_or(Duration::MAX);
         let now: Instant = Instant::now();
         workers.retain(|it| (it.task.as_ref()).is_some_and(|task| now - task.started >= limit));
         workers

@@ -20,7 +20,7 @@ use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
 
-pub(crate) use observe::HookSet;
+pub(crate) use observe::{HookSet, Luggage};
 pub(crate) use roster::Slot;
 pub(crate) use run::{Afterwards, run_unobserved};
 pub use saturation::Saturation;
@@ -47,6 +47,8 @@ use timer::Timer;
 /// and change only when a thread starts or ends, or a setting does.
 pub(crate) struct Engine {
     pub(crate) name: Arc<str>,
+    /// Unlike the [`id`](Self::id), it is never used again.
+    serial: usize,
     pub(crate) ctl: Ctl,
     pub(crate) queue: Box<dyn WorkQueue>,
     pub(crate) hooks: HookSet,
@@ -116,8 +118,10 @@ impl Engine {
             settings.growth == Growth::ThreadsFirst || settings.queue_capacity == Some(0);
         let trackers: usize =
             usize::from(hooks.wants_times()) + usize::from(config.policy.tracks_tasks());
+        static POOLS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
         Arc::new_cyclic(|me| Self {
             name,
+            serial: POOLS.fetch_add(1, std::sync::atomic::Ordering::Relaxed),
             ctl: Ctl::default(),
             queue,
             hooks,

@@ -1,26 +1,45 @@
 //! Calling hooks, and reading a pool's figures.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::{Engine, Slot};
 use crate::context::{self, Role};
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::{Hooks, Settings, Stats, TaskContext, sync, unwind};
+use crate::{Hooks, Settings, Stats, TaskContext, Wants, unwind};
 
 /// A pool's hooks, and what they have asked for.
 pub(crate) struct HookSet {
-    all: Box<[Box<dyn Hooks>]>,
+    all: Box<[(Box<dyn Hooks>, Wants)]>,
     wants_times: bool,
     wants_context: bool,
 }
 
+/// What hooks give a task as it is submitted.
+#[derive(Default)]
+pub(crate) struct Luggage {
+    pub(crate) is_timed: bool,
+    pub(crate) contexts: Vec<Box<dyn TaskContext>>,
+}
+
+impl Luggage {
+    #[inline]
+    fn pack(&mut self, hooks: &dyn Hooks, wants: Wants) {
+        self.is_timed |= wants.times && hooks.times_next();
+        if wants.context
+            && let Some(context) = hooks.capture()
+        {
+            self.contexts.push(context);
+        }
+    }
+}
+
 impl HookSet {
     pub(crate) fn new(all: Vec<Box<dyn Hooks>>) -> Self {
+        let wants: Vec<Wants> = all.iter().map(|hooks| hooks.wants()).collect();
         Self {
-            wants_times: all.iter().any(|hooks| hooks.wants().times),
-            wants_context: all.iter().any(|hooks| hooks.wants().context),
-            all: all.into(),
+            wants_times: wants.iter().any(|wants| wants.times),
+            wants_context: wants.iter().any(|wants| wants.context),
+            all: all.into_iter().zip(wants).collect(),
         }
     }
 
@@ -29,7 +48,8 @@ impl HookSet {
         self.all.is_empty()
     }
 
-    pub(super) fn wants_times(&self) -> bool {
+    #[inline]
+    pub(crate) fn wants_times(&self) -> bool {
         self.wants_times
     }
 
@@ -39,16 +59,18 @@ impl HookSet {
         self.wants_times | self.wants_context
     }
 
-    /// The time and the contexts that a new task carries.
-    pub(crate) fn on_submit(
-        &self,
-        engine: &Engine,
-    ) -> (Option<Instant>, Vec<Box<dyn TaskContext>>) {
-        let mut contexts: Vec<Box<dyn TaskContext>> = Vec::new();
-        if self.wants_context {
-            self.each(engine, |hooks| contexts.extend(hooks.capture()));
+    /// What a new task carries.
+    #[inline]
+    pub(crate) fn on_submit(&self, engine: &Engine) -> Luggage {
+        let mut luggage: Luggage = Luggage::default();
+        if self.watch_submits() {
+            context::enter(Role::Inside(engine), || {
+                for (hooks, wants) in &self.all {
+                    unwind::contain(|| luggage.pack(&**hooks, *wants));
+                }
+            });
         }
-        (self.wants_times.then(sync::now), contexts)
+        luggage
     }
 
     /// Calls each hook, on a thread that may not be the pool's.
@@ -58,8 +80,9 @@ impl HookSet {
         }
     }
 
+    #[inline]
     pub(super) fn each_here(&self, mut call: impl FnMut(&dyn Hooks)) {
-        for hooks in &self.all {
+        for (hooks, _) in &self.all {
             unwind::contain(|| call(&**hooks));
         }
     }

@@ -9,7 +9,7 @@ use crossbeam_utils::CachePadded;
 use crate::TaskInfo;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::atomic::{AtomicBool, AtomicU64};
-use crate::sync::{self, JoinHandle, Mutex, Thread};
+use crate::sync::{self, BriefMutex, JoinHandle, Thread};
 
 #[derive(Default)]
 pub(super) struct Roster {
@@ -52,7 +52,7 @@ pub(crate) struct Own {
     pub(super) completed: AtomicU64,
     pub(super) panicked: AtomicU64,
     /// The run in progress, while tasks are tracked.
-    pub(crate) tracked: Mutex<Option<(TaskInfo, Instant, u64)>>,
+    pub(crate) tracked: BriefMutex<Option<Tracked>>,
 }
 
 impl Roster {
@@ -80,6 +80,15 @@ impl Slot {
             own: CachePadded::default(),
         }
     }
+}
+
+/// A run as other threads see it.
+#[derive(Clone)]
+pub(crate) struct Tracked {
+    pub(crate) info: TaskInfo,
+    /// If the worker did not read the clock, the first observer does.
+    pub(crate) started: Option<Instant>,
+    pub(crate) run: u64,
 }
 
 impl Own {

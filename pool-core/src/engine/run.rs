@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::time::Instant;
 
+use super::roster::Tracked;
 use super::{Engine, Worker};
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::atomic::fence;
@@ -150,11 +151,10 @@ impl Worker<'_> {
         on_panic: impl FnOnce(Payload) -> P,
     ) -> Option<P> {
         let outer_run: u64 = self.begin();
-        let watch: Option<Watch> = self.is_watched(&info).then(|| Watch::begin(self, &info));
-        let panic: Option<Payload> = self.call(closure, info);
-        if let Some(watch) = watch {
-            watch.end(self, panic.as_deref());
-        }
+        let panic: Option<Payload> = match self.is_watched(&info) {
+            true => self.call_watched(closure, info),
+            false => self.call(closure, info),
+        };
         let panic: Option<P> = panic.map(on_panic);
         self.end(outer_run, panic.is_some());
         panic
@@ -175,13 +175,10 @@ impl Worker<'_> {
             return claim.abandon(Fate::Expired);
         }
         let outer_run: u64 = self.begin();
-        let info: &TaskInfo = queued.unwrap_or(&claim.header().info);
-        let watch: Option<Watch> = self.is_watched(info).then(|| Watch::begin(self, info));
-        let panic: Option<&(dyn Any + Send)> = claim.run();
-        let has_panicked: bool = panic.is_some();
-        if let Some(watch) = watch {
-            watch.end(self, panic);
-        }
+        let has_panicked: bool = match self.is_watched(queued.unwrap_or(&claim.header().info)) {
+            true => self.run_watched(&mut claim, queued),
+            false => claim.run().is_some(),
+        };
         self.end(outer_run, has_panicked);
         // The joiner may submit again at once, and must find this worker free.
         if afterwards == Afterwards::Free && self.holds_credit.get() {
@@ -189,6 +186,23 @@ impl Worker<'_> {
             self.return_credit();
         }
         claim.finish();
+    }
+
+    #[inline(never)]
+    fn call_watched(&self, closure: Closure<'_>, info: TaskInfo) -> Option<Payload> {
+        let watch: Watch = Watch::begin(self, &info);
+        let panic: Option<Payload> = self.call(closure, info);
+        watch.end(self, panic.as_deref());
+        panic
+    }
+
+    /// Returns whether the task panicked.
+    #[inline(never)]
+    fn run_watched(&self, claim: &mut Claim, queued: Option<&TaskInfo>) -> bool {
+        let watch: Watch = Watch::begin(self, queued.unwrap_or(&claim.header().info));
+        let panic: Option<&(dyn Any + Send)> = claim.run();
+        watch.end(self, panic);
+        panic.is_some()
     }
 
     #[inline]
@@ -262,29 +276,39 @@ struct Watch {
     info: TaskInfo,
     contexts: Vec<Box<dyn TaskContext>>,
     started: Option<Instant>,
+    is_tracked: bool,
     /// What the slot showed before, when this run is inside another.
-    outer: Option<(TaskInfo, Instant, u64)>,
+    outer: Option<Tracked>,
 }
 
 impl Watch {
-    #[inline(never)]
+    // Both are inlined because moving a `Watch` between frames costs more than they do.
+    #[inline(always)]
     fn begin(worker: &Worker<'_>, info: &TaskInfo) -> Self {
-        let started: Option<Instant> = (worker.engine.trackers.load(Relaxed) > 0).then(sync::now);
-        let outer = started.and_then(|started| {
-            let shown = (info.clone(), started, worker.runs.get());
-            worker.slot.own.tracked.lock().replace(shown)
-        });
-        let contexts: Vec<Box<dyn TaskContext>> = enter_contexts(info);
+        let wants_times: bool = worker.engine.hooks.wants_times();
+        let is_tracked: bool = worker.engine.trackers.load(Relaxed) > 0;
+        let is_passed_over: bool = wants_times && info.details().is_none_or(|it| it.is_passed_over);
+        let started: Option<Instant> = (is_tracked && !is_passed_over).then(sync::now);
+        let mut outer: Option<Tracked> = None;
+        if is_tracked {
+            let (info, run): (TaskInfo, u64) = (info.clone(), worker.runs.get());
+            outer = (worker.slot.own.tracked.lock()).replace(Tracked { info, started, run });
+        }
+        let contexts: Vec<Box<dyn TaskContext>> = match info.attachments() {
+            Some(_) => enter_contexts(info),
+            None => Vec::new(),
+        };
         worker.engine.hooks.each_here(|hooks| hooks.before(info));
         Self {
             info: info.clone(),
             contexts,
             started,
+            is_tracked,
             outer,
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn end(self, worker: &Worker<'_>, panic: Option<&(dyn Any + Send)>) {
         let timed: Option<Instant> = self.started.filter(|_| worker.engine.hooks.wants_times());
         let submitted: Option<Instant> = self.info.details().and_then(|it| it.submitted);
@@ -295,10 +319,12 @@ impl Watch {
         };
         let hooks = &worker.engine.hooks;
         hooks.each_here(|hooks| hooks.after(&self.info, &outcome));
-        exit_contexts(self.contexts);
-        if self.started.is_some() {
-            let shown = std::mem::replace(&mut *worker.slot.own.tracked.lock(), self.outer);
-            drop(shown);
+        if !self.contexts.is_empty() {
+            exit_contexts(self.contexts);
+        }
+        if self.is_tracked {
+            // `self.info` outlives this, so no destructor of the user's runs under the lock.
+            *worker.slot.own.tracked.lock() = self.outer;
         }
     }
 }

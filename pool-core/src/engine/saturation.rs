@@ -45,9 +45,9 @@ impl Saturation<'_> {
         self.engine.handle()
     }
 
-    /// Tells this pool from every other that is alive, without the cost of [`pool`](Self::pool).
+    /// Tells this pool from every other, past or present, without the cost of [`pool`](Self::pool).
     pub fn pool_id(&self) -> usize {
-        self.engine.id()
+        self.engine.serial
     }
 
     /// Whether more tasks are queued than the bound allows, as after [`Decision::Exceed`].

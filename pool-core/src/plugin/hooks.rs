@@ -43,13 +43,19 @@ pub trait Hooks: Send + Sync + 'static {
         None
     }
 
+    /// On the submitter's thread, if [`Wants::times`] is set: whether to time this task. Timing
+    /// costs more than a tiny task does, so hooks may want only a sample of a flood.
+    fn times_next(&self) -> bool {
+        true
+    }
+
     /// The costlier things that these hooks need. Asked when the pool is built.
     fn wants(&self) -> Wants {
         Wants::default()
     }
 }
 
-/// What [`Hooks`] can ask for. Either costs an allocation for each task.
+/// What [`Hooks`] can ask for. A task that is timed, or has a context, costs an allocation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Wants {
     /// Fill in the times of each [`Outcome`], and show running tasks in
@@ -65,9 +71,11 @@ pub struct Wants {
 pub struct Outcome<'a> {
     /// What the task panicked with.
     pub panic: Option<&'a (dyn Any + Send)>,
-    /// From submit to start, if [`Wants::times`] is set.
+    /// From submit to start, if [`Wants::times`] is set and the task was
+    /// [timed](Hooks::times_next).
     pub queue_wait: Option<Duration>,
-    /// From start to end, if [`Wants::times`] is set.
+    /// From start to end, if [`Wants::times`] is set and the task was
+    /// [timed](Hooks::times_next).
     pub run_time: Option<Duration>,
 }
 

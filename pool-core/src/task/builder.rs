@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::info::{Attachments, Details};
 use super::{Home, Task, TaskHandle, TaskInfo};
-use crate::engine::{Alarm, Engine};
+use crate::engine::{Alarm, Engine, Luggage};
 use crate::sync::{self, Mutex};
 use crate::{Abort, PoolHandle, Reason, Rejected, RejectionPolicy};
 
@@ -148,14 +148,16 @@ impl<'a> TaskBuilder<'a> {
     pub(crate) fn into_info(self) -> TaskInfo {
         let has_options: bool =
             self.name.is_some() || self.priority != 0 || self.deadline.is_some();
-        match has_options || self.pool.engine.hooks.watch_submits() {
-            true => self.into_details(),
+        let engine: &Engine = &self.pool.engine;
+        let luggage: Luggage = engine.hooks.on_submit(engine);
+        match has_options || luggage.is_timed || !luggage.contexts.is_empty() {
+            true => self.into_details(luggage),
             false => TaskInfo::at(self.site),
         }
     }
 
-    fn into_details(self) -> TaskInfo {
-        let (submitted, contexts) = self.pool.engine.hooks.on_submit(&self.pool.engine);
+    fn into_details(self, Luggage { is_timed, contexts }: Luggage) -> TaskInfo {
+        let submitted: Option<Instant> = is_timed.then(sync::now);
         let has_attachments: bool = self.deadline.is_some() || !contexts.is_empty();
         let alarm: Option<Alarm> = None;
         TaskInfo::detailed(Details {
@@ -164,6 +166,7 @@ impl<'a> TaskBuilder<'a> {
             priority: self.priority,
             deadline: self.deadline,
             submitted: submitted.and_then(|now| now.checked_add(self.delay)),
+            is_passed_over: !is_timed && self.pool.engine.hooks.wants_times(),
             attachments: has_attachments
                 .then(|| Box::new(Mutex::new(Attachments { contexts, alarm }))),
         })

@@ -26,6 +26,8 @@ pub(crate) struct Details {
     pub(crate) priority: i32,
     pub(crate) deadline: Option<Instant>,
     pub(crate) submitted: Option<Instant>,
+    /// Hooks that want times have declined this task's.
+    pub(crate) is_passed_over: bool,
     pub(crate) attachments: Option<Box<Mutex<Attachments>>>,
 }
 
