@@ -35,8 +35,8 @@ const WARM_SPIN: Duration = Duration::from_micros(80);
 /// The time between two looks of a worker that stands by.
 const WATCH: Duration = Duration::from_micros(12);
 /// How long a worker dallies, and the backlog below which it does.
-const DALLY: Duration = Duration::from_micros(5);
-const BATCH: usize = 512;
+const DALLY: Duration = Duration::from_micros(3);
+const BATCH: usize = 96;
 /// A queue with less room than this might fill up during a dally.
 const ROOMY: usize = 1024;
 
@@ -200,7 +200,7 @@ impl Pace {
     }
 
     fn gather(&mut self, engine: &Engine) {
-        if self.backlog <= BATCH && self.to_dally.is_overcome() {
+        if self.backlog < BEAT as usize / 2 && self.to_dally.is_overcome() {
             let found: usize = engine.queue.len();
             self.backlog = found;
             if found <= BATCH {
@@ -216,6 +216,6 @@ impl Pace {
                     .learn(self.backlog >= found + BEAT as usize / 2);
             }
         }
-        self.beat = (self.backlog / 2).clamp(BEAT as usize, LONGEST_BEAT as usize) as u32;
+        self.beat = self.backlog.clamp(BEAT as usize / 2, LONGEST_BEAT as usize) as u32;
     }
 }

@@ -40,13 +40,15 @@ where
     F: FnOnce() -> T + Send + 'static,
     T: Send + 'static,
 {
+    // With nothing to drop on the way, it stays in registers.
+    let home: ManuallyDrop<Home> = ManuallyDrop::new(home);
     let (block, serial): (NonNull<Cell<F, T>>, Serial) = stock::allocate();
     let cell: *mut Cell<F, T> = block.as_ptr();
     // SAFETY: the block was just allocated for this type, and every field is written. One by one,
     // they are not put together on the stack and copied.
     unsafe {
         (&raw mut (*cell).header.waker).write(Mutex::new(None));
-        (&raw mut (*cell).header.home).write(ManuallyDrop::new(home).into());
+        (&raw mut (*cell).header.home).write(home.into());
         (&raw mut (*cell).header.position).write(AtomicU64::new(0));
         (&raw mut (*cell).header.state).write(State::new());
         (&raw mut (*cell).header.serial).write(serial);
