@@ -5,7 +5,6 @@
 //! Locks are taken in the order head, tail, middle.
 
 use std::collections::VecDeque;
-use std::ops::DerefMut;
 use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
@@ -13,7 +12,7 @@ use crossbeam_utils::CachePadded;
 use pool_core::__private::Slots;
 use pool_core::__private::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use pool_core::__private::sync::atomic::{AtomicBool, AtomicUsize};
-use pool_core::__private::sync::{self, BriefMutex};
+use pool_core::__private::sync::{self, BriefGuard, BriefMutex};
 use pool_core::{ConfigError, Task, TaskKey, WorkQueue};
 
 /// The fewest tasks in a full segment, of 8 KiB. A model checker needs it small to reach the seams.
@@ -36,7 +35,7 @@ pub struct LinkedQueue {
     middle: CachePadded<Middle>,
 }
 
-// In this order, all that an offer or a poll touches is in one cache line.
+// In this order, all that most offers touch is in one cache line.
 #[repr(C)]
 struct End<T> {
     /// Tasks that have ever left, or ever come. It wraps, and is written under the lock.
@@ -46,9 +45,9 @@ struct End<T> {
 
 #[repr(C)]
 struct Tail {
-    open: Segment,
     /// How many more tasks surely fit, so that most offers need not read the head's count.
     room: usize,
+    open: Segment,
     capacity: Option<usize>,
     is_closed: bool,
     /// The head's count when room was last scarce, and when it was last seen to move on.
@@ -71,6 +70,7 @@ struct Segments {
 }
 
 #[derive(Default)]
+#[repr(C)]
 struct Segment {
     /// Rises from each segment to the next. It is the position of the tasks in it.
     id: u64,
@@ -105,24 +105,43 @@ impl LinkedQueue {
         }
     }
 
-    #[inline]
-    fn lock_tail(&self) -> impl DerefMut<Target = Tail> {
+    fn lock_tail(&self) -> BriefGuard<'_, Tail> {
         sync::lock_in_turns(&self.tail.inner, &self.tail.count)
     }
 
-    /// Makes sure of a slot for the next task, unless the queue is full or closed.
+    #[inline(never)]
+    fn offer_slowly(&self, tail: Option<BriefGuard<'_, Tail>>, task: Task) -> Result<(), Task> {
+        let mut tail: BriefGuard<'_, Tail> = tail.unwrap_or_else(|| self.lock_tail());
+        if tail.room == 0 && !self.find_room(&mut tail) {
+            return Err(task);
+        }
+        tail.room -= 1;
+        self.push(&mut tail, task);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn poll_slowly(&self, head: Option<BriefGuard<'_, Segment>>) -> Option<Task> {
+        let mut head: BriefGuard<'_, Segment> = head.unwrap_or_else(|| self.head.inner.lock());
+        if head.tasks.is_empty() {
+            self.take_over(&mut head);
+        }
+        if !head.tasks.is_empty() {
+            self.head.count_one();
+        }
+        head.tasks.pop()
+    }
+
+    /// Works out how much room there is now, and says whether there is any.
     #[cold]
-    fn find_slot(&self, tail: &mut Tail) -> bool {
-        if tail.room == 0 && !tail.is_closed {
+    fn find_room(&self, tail: &mut Tail) -> bool {
+        if !tail.is_closed {
             let capacity: usize = tail.capacity.unwrap_or(usize::MAX);
             tail.room = capacity.saturating_sub(self.len());
             if tail.room < SCARCE && capacity >= 8 * SCARCE && self.is_draining_fast(tail) {
                 sync::dally(DALLY);
                 tail.room = capacity.saturating_sub(self.len());
             }
-        }
-        if tail.room > 0 {
-            self.make_space(tail);
         }
         tail.room > 0
     }
@@ -140,11 +159,9 @@ impl LinkedQueue {
         before.is_some_and(|before| now - before < FAST * gone.min(1 << 10) as u32)
     }
 
-    fn make_space(&self, tail: &mut Tail) {
-        tail.open.tasks.rewind();
-        if !tail.open.tasks.is_full() {
-            return;
-        }
+    /// Moves the open segment to the middle, and opens another.
+    #[cold]
+    fn seal(&self, tail: &mut Tail) {
         let mut full: Segment = tail.replace_open(Slots::default());
         full.compact();
         let spare: Option<Slots> = self.middle.edit(|segments| {
@@ -158,6 +175,10 @@ impl LinkedQueue {
 
     #[inline(always)]
     fn push(&self, tail: &mut Tail, task: Task) {
+        tail.open.tasks.rewind();
+        if tail.open.tasks.is_full() {
+            self.seal(tail);
+        }
         tail.open.tasks.push(task, tail.open.id);
         self.tail.count_one();
     }
@@ -255,12 +276,19 @@ impl Segment {
 
 impl WorkQueue for LinkedQueue {
     fn offer(&self, task: Task) -> Result<(), Task> {
-        let mut tail = self.lock_tail();
-        if (tail.room == 0 || tail.open.tasks.is_full()) && !self.find_slot(&mut tail) {
-            return Err(task);
+        // The usual case makes no call, and so needs no stack frame.
+        let Some(mut tail) = self.tail.inner.try_lock() else {
+            return self.offer_slowly(None, task);
+        };
+        let position: u64 = tail.open.id;
+        if tail.room == 0 {
+            return self.offer_slowly(Some(tail), task);
+        }
+        if let Err(task) = tail.open.tasks.push_quickly(task, position) {
+            return self.offer_slowly(Some(tail), task);
         }
         tail.room -= 1;
-        self.push(&mut tail, task);
+        self.tail.count_one();
         Ok(())
     }
 
@@ -270,20 +298,18 @@ impl WorkQueue for LinkedQueue {
             return Err(task);
         }
         tail.room = tail.room.saturating_sub(1);
-        self.make_space(&mut tail);
         self.push(&mut tail, task);
         Ok(())
     }
 
     fn poll(&self) -> Option<Task> {
-        let mut head = self.head.inner.lock();
-        if head.tasks.is_empty() {
-            self.take_over(&mut head);
-        }
-        if !head.tasks.is_empty() {
-            self.head.count_one();
-        }
-        head.tasks.pop()
+        // As in `offer`.
+        let mut head: Option<BriefGuard<'_, Segment>> = self.head.inner.try_lock();
+        let Some(task) = head.as_mut().and_then(|head| head.tasks.pop_quickly()) else {
+            return self.poll_slowly(head);
+        };
+        self.head.count_one();
+        Some(task)
     }
 
     fn remove(&self, key: TaskKey<'_>) -> Option<Task> {

@@ -35,8 +35,8 @@ const WARM_SPIN: Duration = Duration::from_micros(80);
 /// The time between two looks of a worker that stands by.
 const WATCH: Duration = Duration::from_micros(12);
 /// How long a worker dallies, and the backlog below which it does.
-const DALLY: Duration = Duration::from_micros(3);
-const BATCH: usize = 96;
+const DALLY: Duration = Duration::from_micros(4);
+const BATCH: usize = 192;
 /// A queue with less room than this might fill up during a dally.
 const ROOMY: usize = 1024;
 

@@ -24,7 +24,8 @@ const FIGHT: u8 = 3;
 const STREAM: usize = 8;
 const TURN: Duration = Duration::from_micros(20);
 
-type Guard<'a, T> = lock_api::MutexGuard<'a, RawBriefMutex, T>;
+/// Holds a [`BriefMutex`].
+pub type BriefGuard<'a, T> = lock_api::MutexGuard<'a, RawBriefMutex, T>;
 
 /// A mutex that must never be held across anything slow.
 pub type BriefMutex<T> = lock_api::Mutex<RawBriefMutex, T>;
@@ -91,7 +92,7 @@ impl RawBriefMutex {
 /// Two such threads would pass the lock's cache line back and forth for every operation. Taking
 /// turns of some microseconds is several times faster for both.
 #[inline]
-pub fn lock_in_turns<'a, T>(mutex: &'a BriefMutex<T>, progress: &AtomicUsize) -> Guard<'a, T> {
+pub fn lock_in_turns<'a, T>(mutex: &'a BriefMutex<T>, progress: &AtomicUsize) -> BriefGuard<'a, T> {
     mutex.try_lock().unwrap_or_else(|| {
         give_way(progress);
         mutex.lock()

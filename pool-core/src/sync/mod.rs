@@ -14,11 +14,11 @@ mod cache;
 
 use std::time::{Duration, Instant};
 
-#[cfg(loom)]
-pub use backend::Mutex as BriefMutex;
 pub use backend::*;
+#[cfg(loom)]
+pub use backend::{Mutex as BriefMutex, MutexGuard as BriefGuard};
 #[cfg(not(loom))]
-pub use brief::{BriefMutex, lock_in_turns};
+pub use brief::{BriefGuard, BriefMutex, lock_in_turns};
 pub(crate) use cache::{prefetch, prefetch_to_write};
 
 /// Taking turns only saves time, so a model leaves it out.

@@ -7,57 +7,69 @@
 //! # Invariants
 //!
 //! - The words `first..end` are a whole number of runs, the last of which starts at `last`.
-//! - A run is a [`Run`], and then `count` entries of `width` words.
-//! - The buffer owns every entry but the first `taken` of the first run. An entry is a closure's
-//!   storage, or an `Option<Ticket>` that is `None` once it has been removed. `len` counts the
-//!   owned entries that are not `None`.
+//! - A run is a [`Run`], and then entries of `width` words up to its `end`. An entry is a closure's
+//!   storage, or an `Option<Ticket>` that is `None` once it has been removed.
+//! - `next` is an entry of the first run, or its end. The buffer owns the entries from there on,
+//!   and `len` counts those that are not `None`.
+//! - If `next < poppable`, `next` is an entry.
+//! - If `end < pushable`, there is a last run, and room for three words after it.
 //! - A run with detailed info has one entry, which owns that info. Other info is a plain reference.
-//! - Two words follow `end`, so that any entry can be copied as three.
+//! - Every entry is followed by enough of the buffer to be copied as three words.
 
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, MaybeUninit};
 
 use std::{fmt, ptr};
 
 use super::cell::Ticket;
-use super::closure::{Closure, Storage, VTable, Word};
+use super::closure::{Closure, VTable, Word};
 use super::{Body, Task, TaskInfo, TaskKey};
 use crate::sync;
 
-const HEADER: usize = 3;
+const HEADER: u32 = 3;
 /// The most words that one task takes.
-const WIDEST: usize = HEADER + 3;
-const _: () = assert!(size_of::<Run>() <= HEADER * size_of::<Word>());
-const _: () = assert!(size_of::<Option<Ticket>>() <= size_of::<Word>());
+const WIDEST: u32 = HEADER + 3;
+const _: () = assert!(size_of::<Run>() <= HEADER as usize * size_of::<Word>());
+const _: () = assert!(size_of::<Entry>() == size_of::<Word>());
 
 /// How many words, and how many tasks' cells, the cache is asked for at a time. It is not asked
-/// for the first few words, so that a task that comes alone does not pay for it.
-const STRIDE: usize = 128;
-const CELL_STRIDE: usize = 16;
+/// for the first line, so that a task that comes alone does not pay for it.
+const STRIDE: u32 = 128;
+const CELL_STRIDE: u32 = 16;
 const UNASKED: u32 = 8;
 
 /// A FIFO buffer of a fixed size. What `pop` frees is not used again until [`rewind`].
 ///
 /// [`rewind`]: Self::rewind
 #[derive(Default)]
+#[repr(C)]
 pub struct Slots {
     words: Box<[Word]>,
-    first: u32,
-    taken: u32,
+    len: u32,
     last: u32,
     end: u32,
-    len: u32,
+    pushable: u32,
+    first: u32,
+    next: u32,
+    poppable: u32,
     /// How far the cache has been asked for words to write, and for words to read.
-    writable: u32,
-    readable: u32,
+    asked_to_write: u16,
+    asked_to_read: u16,
 }
 
 struct Run {
     /// `None` for tickets.
     vtable: Option<&'static VTable>,
     info: ManuallyDrop<TaskInfo>,
-    count: u32,
+    end: u32,
     width: u32,
 }
+
+/// An entry of a run of tickets. It is one `Word` also where pointers are smaller.
+#[repr(C)]
+struct Entry(
+    Option<Ticket>,
+    MaybeUninit<[u8; size_of::<Word>() - size_of::<Ticket>()]>,
+);
 
 impl Slots {
     /// A buffer that holds at least `tasks` tasks, and up to six times as many small ones.
@@ -66,17 +78,15 @@ impl Slots {
     ///
     /// If `tasks` is over 10,000.
     pub fn new(tasks: usize) -> Self {
-        assert!(tasks <= 10_000, "a buffer is meant to be small");
+        assert!(tasks <= 10_000, "a position must fit in 16 bits");
         let mut slots: Self = Self::default();
-        slots.words = Box::new_uninit_slice(tasks * WIDEST);
-        slots.rewind();
+        slots.words = Box::new_uninit_slice(tasks * WIDEST as usize);
         slots
     }
 
     /// What was passed to [`new`](Self::new).
-    #[inline]
     pub fn capacity(&self) -> usize {
-        self.words.len() / WIDEST
+        self.words.len() / WIDEST as usize
     }
 
     /// The number of tasks.
@@ -94,7 +104,7 @@ impl Slots {
     /// Whether another task might not fit.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.end as usize + WIDEST > self.words.len()
+        (self.end + WIDEST) as usize > self.words.len()
     }
 
     /// Appends a task, and [notes](Task::set_position) its `position`.
@@ -102,101 +112,102 @@ impl Slots {
     /// # Panics
     ///
     /// If the buffer [is full](Self::is_full).
-    #[inline(always)]
+    #[inline]
     pub fn push(&mut self, task: Task, position: u64) {
-        // The task is read where it lies, a word at a time. Moving it would take wide loads of
-        // words that were just stored one by one, and that stalls the processor.
-        let task: ManuallyDrop<Task> = ManuallyDrop::new(task);
         assert!(!self.is_full());
-        // SAFETY: `task` is never dropped, so each of its parts moves once. `append` leaves room
-        // for three words.
+        let task: ManuallyDrop<Task> = ManuallyDrop::new(task);
+        // SAFETY: the buffer has room for a header and three words, and `task` is never dropped.
         unsafe {
-            let info: ManuallyDrop<TaskInfo> = ManuallyDrop::new(ptr::read(&task.info));
-            match &task.body {
-                Body::Plain(closure) => {
-                    let (storage, vtable): (&Storage, &'static VTable) = closure.parts();
-                    let entry: *mut Word = self.append(Some(vtable), info);
-                    for (index, word) in storage.iter().enumerate() {
-                        entry.add(index).write_volatile(*word);
-                    }
-                }
-                Body::Shared(ticket) => {
-                    let ticket: Ticket = ptr::read(ticket);
-                    ticket.cell().set_position(position);
-                    (self.append(None, info).cast::<Option<Ticket>>()).write(Some(ticket));
-                }
+            if self.end == 0 || !self.belongs_in_last_run(&task) {
+                self.start_run(&task);
             }
+            self.append(&task, position);
         }
-        if self.end > self.writable {
-            self.prepare_to_write();
+        if self.end >= self.asked_to_write.into() {
+            self.ask_to_write();
         }
+        self.pushable = u32::from(self.asked_to_write).min(self.words.len() as u32 - 2);
+    }
+
+    /// [`push`](Self::push), if that takes only a few instructions and no call.
+    ///
+    /// # Errors
+    ///
+    /// Otherwise it gives the task back.
+    #[inline(always)]
+    pub fn push_quickly(&mut self, task: Task, position: u64) -> Result<(), Task> {
+        // SAFETY: below `pushable` there is a last run, and room. `task` is forgotten once copied.
+        unsafe {
+            if self.end >= self.pushable || !self.belongs_in_last_run(&task) {
+                return Err(task);
+            }
+            self.append(&task, position);
+        }
+        std::mem::forget(task);
+        Ok(())
     }
 
     /// Takes the oldest task.
-    #[inline(always)]
+    #[inline]
     pub fn pop(&mut self) -> Option<Task> {
-        while !self.is_empty() {
-            // SAFETY: a task is left, so there is a first run.
-            let run: &Run = unsafe { self.run(self.first) };
-            let (vtable, entry) = (run.vtable, self.first + run.offset(self.taken));
-            if self.taken == run.count {
-                (self.first, self.taken) = (entry, 0);
-                continue;
-            }
-            self.taken += 1;
-            if entry > self.readable {
-                self.prepare_to_read(entry);
-            }
-            let body: Body = match vtable {
-                // SAFETY: the buffer owned the entry until `taken` passed it.
-                Some(vtable) => Body::Plain(unsafe {
-                    let word = |index: usize| self.word(entry).add(index).read_volatile();
-                    Closure::from_parts([word(0), word(1), word(2)], vtable)
-                }),
-                // SAFETY: as above.
-                None => match unsafe { self.word(entry).cast::<Option<Ticket>>().read() } {
-                    Some(ticket) => Body::Shared(ticket),
-                    None => continue,
-                },
-            };
-            if vtable.is_none() && self.taken as usize % CELL_STRIDE == 2 {
-                self.prepare_cells();
-            }
-            // SAFETY: the entry has just left the first run.
-            return Some(unsafe { self.release(self.first, body) });
+        if !self.is_empty() {
+            self.find_next();
         }
-        None
+        self.pop_quickly()
+    }
+
+    /// [`pop`](Self::pop), if that takes only a few instructions and no call.
+    #[inline(always)]
+    pub fn pop_quickly(&mut self) -> Option<Task> {
+        if self.next >= self.poppable {
+            return None;
+        }
+        // SAFETY: `next` is an entry of the first run, and the buffer owns it until `next` moves
+        // on. Volatile only keeps the words apart, so that they stay in registers.
+        unsafe {
+            let (run, entry): (&Run, *const Word) = (self.run(self.first), self.word(self.next));
+            let word = |index: usize| entry.add(index).read_volatile();
+            let body: Body = match run.vtable {
+                Some(vtable) => {
+                    Body::Plain(Closure::from_parts([word(0), word(1), word(2)], vtable))
+                }
+                None => Body::Shared(entry.cast::<Option<Ticket>>().read()?),
+            };
+            let info: TaskInfo = ptr::read(&*run.info);
+            (self.next, self.len) = (self.next + run.width, self.len - 1);
+            Some(Task { body, info })
+        }
     }
 
     /// Takes out the task that `key` names.
     pub fn remove(&mut self, key: TaskKey<'_>) -> Option<Task> {
-        let is_it = |entry: &Option<Ticket>| entry.as_ref().is_some_and(|it| key.is(it.cell()));
-        let (mut before, mut at, mut skipped): (Option<u32>, u32, u32) =
-            (None, self.first, self.taken);
+        let (mut before, mut at): (Option<u32>, u32) = (None, self.first);
         while at < self.end {
             // SAFETY: `at` has moved on from the first run by whole runs.
             let run: &Run = unsafe { self.run(at) };
-            let count: u32 = run.count;
-            let next: u32 = at + run.offset(count);
             // SAFETY: as above.
-            let ticket = |index: u32| unsafe { self.ticket(at, index) }.is_some_and(is_it);
-            if at == self.first && skipped < count && ticket(skipped) {
+            let tickets: &[Entry] = unsafe { self.tickets(at) };
+            let is_it = |entry: &Entry| entry.0.as_ref().is_some_and(|it| key.is(it.cell()));
+            // Tasks are mostly cancelled oldest first, and joined newest first.
+            if at == self.first && tickets.first().is_some_and(is_it) {
                 return self.pop();
             }
-            if run.vtable.is_none()
-                && let Some(index) = (skipped..count).rev().find(|&index| ticket(index))
-            {
-                let entry: u32 = at + run.offset(index);
-                let entry: *mut Option<Ticket> = self.word_mut(entry).cast();
-                // SAFETY: the buffer owns this entry, and it is a ticket, of the run at `at`.
-                let task: Task = unsafe { self.release(at, Body::Shared((*entry).take()?)) };
-                // A worker that submits a task and joins it must not fill the buffer with gaps.
-                if at == self.last && index + 1 == count {
-                    self.drop_last_entry(before);
+            if let Some(index) = tickets.iter().rposition(is_it) {
+                let entry: u32 = run.end - (tickets.len() - index) as u32;
+                // SAFETY: the buffer owns this ticket, and with it the info if that is detailed.
+                let task: Task = unsafe {
+                    let info: TaskInfo = ptr::read(&*run.info);
+                    let ticket = self.word_mut(entry).cast::<Option<Ticket>>().replace(None);
+                    let body: Body = Body::Shared(ticket.unwrap_unchecked());
+                    Task { body, info }
+                };
+                (self.len, self.poppable) = (self.len - 1, 0);
+                if entry + 1 == self.end {
+                    self.drop_last_ticket(before);
                 }
                 return Some(task);
             }
-            (before, at, skipped) = (Some(at), next, 0);
+            (before, at) = (Some(at), run.end);
         }
         None
     }
@@ -205,8 +216,8 @@ impl Slots {
     #[inline]
     pub fn rewind(&mut self) {
         if self.is_empty() {
-            (self.first, self.taken, self.last, self.end) = (0, 0, 0, 0);
-            (self.writable, self.readable) = (UNASKED, UNASKED);
+            (self.last, self.end, self.pushable, self.asked_to_write) = (0, 0, 0, 0);
+            (self.first, self.next, self.poppable, self.asked_to_read) = (0, 0, 0, 0);
         }
     }
 
@@ -219,61 +230,114 @@ impl Slots {
         *self = fitted;
     }
 
-    /// Counts one more entry, and returns its place. The buffer must not be full, and the caller
-    /// must write the entry.
+    /// # Safety
+    ///
+    /// There must be a last run.
     #[inline(always)]
-    fn append(
-        &mut self,
-        vtable: Option<&'static VTable>,
-        info: ManuallyDrop<TaskInfo>,
-    ) -> *mut Word {
-        let address = |vtable: Option<&VTable>| vtable.map(ptr::from_ref);
-        // SAFETY: unless the buffer is at its start, there is a last run.
-        let last: Option<&Run> = (self.end > 0).then(|| unsafe { self.run(self.last) });
-        if !last.is_some_and(|run| {
-            address(run.vtable) == address(vtable) && info.is_plain_copy_of(&run.info)
-        }) {
-            let width: u32 = vtable.map_or(1, VTable::words);
+    unsafe fn belongs_in_last_run(&self, task: &Task) -> bool {
+        // SAFETY: by the caller's promise.
+        let run: &Run = unsafe { self.run(self.last) };
+        vtable_of(task).map(ptr::from_ref) == run.vtable.map(ptr::from_ref)
+            && task.info.is_plain_copy_of(&run.info)
+    }
+
+    /// # Safety
+    ///
+    /// There must be room for a header, and `task` must be appended next.
+    #[inline(always)]
+    unsafe fn start_run(&mut self, task: &Task) {
+        if self.end == 0 {
+            (self.next, self.asked_to_write) = (HEADER, UNASKED as u16);
+        }
+        (self.last, self.end) = (self.end, self.end + HEADER);
+        // SAFETY: by the caller's promise there is room, and the info is given up.
+        unsafe {
             let run: Run = Run {
-                vtable,
-                info,
-                count: 0,
-                width,
+                vtable: vtable_of(task),
+                info: ManuallyDrop::new(ptr::read(&task.info)),
+                end: self.end,
+                width: vtable_of(task).map_or(1, VTable::words),
             };
-            // SAFETY: the buffer is not full.
-            unsafe { self.word_mut(self.end).cast::<Run>().write(run) };
-            (self.last, self.end) = (self.end, self.end + HEADER as u32);
-        }
-        // SAFETY: there is a last run now.
-        let run: &mut Run = unsafe { &mut *self.word_mut(self.last).cast() };
-        run.count += 1;
-        let (entry, width): (u32, u32) = (self.end, run.width);
-        (self.end, self.len) = (entry + width, self.len + 1);
-        self.word_mut(entry)
-    }
-
-    /// Forgets the last entry, which has been removed, and its run if that leaves it empty.
-    fn drop_last_entry(&mut self, run_before: Option<u32>) {
-        // SAFETY: there is a last entry, so there is a last run.
-        let run: &mut Run = unsafe { &mut *self.word_mut(self.last).cast() };
-        run.count -= 1;
-        self.end -= run.width;
-        if let Some(before) = run_before.filter(|_| run.count == 0) {
-            (self.last, self.end) = (before, self.last);
+            self.word_mut(self.last).cast::<Run>().write(run);
         }
     }
 
-    /// Makes a task of an entry.
+    /// Reads the task where it lies, a word at a time. Moving it would take wide loads of words
+    /// that were just stored one by one, and that stalls the processor.
     ///
     /// # Safety
     ///
-    /// `body` must have just been taken from the run at `at`.
+    /// The last run must be one for `task`, with room for three words after it, and the caller
+    /// must forget `task`.
     #[inline(always)]
-    unsafe fn release(&mut self, at: u32, body: Body) -> Task {
-        self.len -= 1;
-        // SAFETY: the info is either a plain reference or this one entry's.
-        let info: TaskInfo = unsafe { ptr::read(&*self.run(at).info) };
-        Task { body, info }
+    unsafe fn append(&mut self, task: &Task, position: u64) {
+        let entry: *mut Word = self.word_mut(self.end);
+        // SAFETY: by the caller's promise.
+        unsafe {
+            match &task.body {
+                Body::Plain(closure) => {
+                    for (index, word) in closure.parts().0.iter().enumerate() {
+                        entry.add(index).write_volatile(*word);
+                    }
+                }
+                Body::Shared(ticket) => {
+                    ticket.cell().set_position(position);
+                    (entry.cast::<Option<Ticket>>()).write(Some(ptr::read(ticket)));
+                }
+            }
+            let run: *mut Run = self.word_mut(self.last).cast();
+            (self.end, self.len) = (self.end + (*run).width, self.len + 1);
+            (*run).end = self.end;
+        }
+    }
+
+    /// Moves `next` to a task, of which there must be one, and `poppable` past it.
+    #[inline(never)]
+    fn find_next(&mut self) {
+        let (end, tickets): (u32, &[Entry]) = loop {
+            // SAFETY: a task is left, so there is a first run.
+            let (run, tickets) = unsafe { (self.run(self.first), self.tickets(self.first)) };
+            match tickets.first() {
+                _ if self.next == run.end => {
+                    (self.first, self.next) = (self.next, self.next + HEADER)
+                }
+                Some(Entry(None, ..)) => self.next += 1,
+                _ => break (run.end, tickets),
+            }
+        };
+        let mut stride: u32 = STRIDE;
+        if tickets.len() > 1 {
+            stride = CELL_STRIDE;
+            for ticket in tickets.iter().take(stride as usize).flat_map(|it| &it.0) {
+                ticket.cell().prefetch();
+            }
+        }
+        self.poppable = end.min(self.next + stride);
+        // Between one and two strides ahead.
+        let asked: u32 = u32::from(self.asked_to_read).max(UNASKED);
+        if asked < self.end.min(self.next + STRIDE + UNASKED) {
+            let to: u32 = self.end.min(self.next + 2 * STRIDE);
+            sync::prefetch(self.word(asked), (to - asked) as usize);
+            self.asked_to_read = to as u16;
+        }
+    }
+
+    #[inline(never)]
+    fn ask_to_write(&mut self) {
+        let ahead: usize = self.words.len() - self.end as usize;
+        sync::prefetch_to_write(self.word(self.end), ahead.min((STRIDE + UNASKED) as usize));
+        self.asked_to_write = (self.end + STRIDE) as u16;
+    }
+
+    /// Forgets the last entry, a ticket that was removed, and its run if that leaves it empty. A
+    /// worker that submits a task and joins it would otherwise fill the buffer with gaps.
+    fn drop_last_ticket(&mut self, run_before: Option<u32>) {
+        self.end -= 1;
+        // SAFETY: there was a last entry, so there is a last run.
+        unsafe { (*self.word_mut(self.last).cast::<Run>()).end = self.end };
+        if let Some(before) = run_before.filter(|_| self.end == self.last + HEADER) {
+            (self.last, self.end) = (before, self.last);
+        }
     }
 
     /// # Safety
@@ -285,18 +349,18 @@ impl Slots {
         unsafe { &*self.word(at).cast() }
     }
 
-    /// An entry, if the run has it and is one of tickets.
+    /// The entries of a run that the buffer owns, or none if they are closures.
     ///
     /// # Safety
     ///
-    /// A run must start at `at`, and the entry must not have been taken.
-    #[inline]
-    unsafe fn ticket(&self, at: u32, index: u32) -> Option<&Option<Ticket>> {
+    /// A run must start at `at`, and not before the first.
+    unsafe fn tickets(&self, at: u32) -> &[Entry] {
+        let from: u32 = self.next.max(at + HEADER);
         // SAFETY: by the caller's promise, and the invariants of a run.
         unsafe {
             let run: &Run = self.run(at);
-            (run.vtable.is_none() && index < run.count)
-                .then(|| &*self.word(at + run.offset(index)).cast())
+            let count: u32 = run.vtable.map_or(run.end - from, |_| 0);
+            std::slice::from_raw_parts(self.word(from).cast(), count as usize)
         }
     }
 
@@ -309,43 +373,13 @@ impl Slots {
     fn word_mut(&mut self, at: u32) -> *mut Word {
         self.words.as_mut_ptr().wrapping_add(at as usize)
     }
-
-    #[inline(never)]
-    fn prepare_to_write(&mut self) {
-        let ahead: usize = (self.words.len() - self.end as usize).min(STRIDE + 8);
-        sync::prefetch_to_write(self.word(self.end), ahead);
-        self.writable = self.end + STRIDE as u32;
-    }
-
-    /// Keeps between one and two strides ahead.
-    #[inline(never)]
-    fn prepare_to_read(&mut self, entry: u32) {
-        let from: u32 = if self.readable == UNASKED {
-            entry
-        } else {
-            entry + STRIDE as u32
-        };
-        let to: u32 = self.end.min(entry + 2 * STRIDE as u32 + 8);
-        sync::prefetch(self.word(from), to.saturating_sub(from) as usize);
-        self.readable = entry + STRIDE as u32;
-    }
-
-    #[inline(never)]
-    fn prepare_cells(&self) {
-        for index in (self.taken..).take(CELL_STRIDE) {
-            // SAFETY: the first run has just been popped from, and these entries are not taken.
-            if let Some(Some(ticket)) = unsafe { self.ticket(self.first, index) } {
-                ticket.cell().prefetch();
-            }
-        }
-    }
 }
 
-impl Run {
-    /// Where an entry is, from the start of the run.
-    #[inline(always)]
-    fn offset(&self, index: u32) -> u32 {
-        HEADER as u32 + index * self.width
+#[inline(always)]
+fn vtable_of(task: &Task) -> Option<&'static VTable> {
+    match &task.body {
+        Body::Plain(closure) => Some(closure.parts().1),
+        Body::Shared(_) => None,
     }
 }
 
