@@ -122,4 +122,6 @@ pub(crate) enum Via {
     CpuBound,
     IoBound,
     UnboundedCached,
+    /// Watched by a monitor that feeds a Prometheus recorder.
+    Monitored,
 }

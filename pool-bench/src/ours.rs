@@ -3,9 +3,11 @@
 mod features;
 
 use std::hint::black_box;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::Result;
+use metrics_exporter_prometheus::PrometheusBuilder;
 use pool_executors::policies::{
     Abort, AbortWithReport, Block, CallerRuns, Discard, DiscardOldest, NewThreadRuns, PolicyExt,
 };
@@ -14,6 +16,7 @@ use pool_executors::{
     ConfigError, Executor, PoolBuilder, PoolHandle, Rejected, TaskHandle, ThreadPool, builders,
     unbounded,
 };
+use pool_monitor::Monitor;
 
 use crate::contender::Contender;
 use crate::job::{Job, Shape, Via};
@@ -21,16 +24,30 @@ use crate::work::{self, Round};
 
 pub(crate) fn prepare(job: Job) -> Result<Round> {
     Ok(features::prepare(job)?.unwrap_or_else(|| match job.via {
-        Via::Usual => work::prepare::<Usual>(job),
+        Via::Usual | Via::Monitored => work::prepare::<Usual>(job),
         _ => work::prepare::<Varied>(job),
     }))
 }
 
 /// Builds the pool that a job asks for.
 pub(crate) fn pool(job: &Job) -> ThreadPool {
+    let build = |builder: PoolBuilder| match job.via {
+        Via::Monitored => monitor().watch(builder),
+        _ => builder.build(),
+    };
     builder(job)
-        .and_then(PoolBuilder::build)
+        .and_then(build)
         .expect("the job's sizes are valid")
+}
+
+fn monitor() -> &'static Monitor {
+    static MONITOR: LazyLock<Monitor> = LazyLock::new(|| {
+        PrometheusBuilder::new()
+            .install_recorder()
+            .expect("it is the only recorder");
+        Monitor::new().expect("its thread starts")
+    });
+    &MONITOR
 }
 
 fn builder(job: &Job) -> Result<PoolBuilder, ConfigError> {

@@ -2,7 +2,7 @@
 
 use pool_executors::BACKLOG;
 
-use super::{OURS_ABORT, Row};
+use super::{OURS_ABORT, RUST_PEERS, Row};
 use crate::job::{Body, Job, Shape, Via, Work};
 use crate::protocol::Target::{self, Times, Within};
 
@@ -39,6 +39,9 @@ pub(super) fn rows(base: Job) -> Vec<Row> {
         Row::new("lanes-many", Job { keys: 1_000_000, tasks: 1_000_000, ..lanes })
             .against(&["shards"])
             .time("an empty task on each of a million keys", Target::None),
+        Row::new("monitored", Job { via: Via::Monitored, ..base })
+            .against(&RUST_PEERS)
+            .time("burst under a `Monitor` with a Prometheus recorder, which at this rate times a sample of the tasks; peers are unmonitored", Times(1.0)),
         Row::new("report", Job { work: Work::Overflow, shape: Shape::Sheds, via: Via::AbortWithReport, slots: 1024, ..base })
             .against(&[OURS_ABORT])
             .time("a rejection under `AbortWithReport`", Within(100.0)),

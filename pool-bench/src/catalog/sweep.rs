@@ -83,12 +83,19 @@ fn features(base: Job) -> Vec<Row> {
     for keys in [1, 1000] {
         rows.push(case(&format!("lanes-{keys}"), "empty tasks, by keys", Job { work: Work::Lanes, keys, ..waits }).against(&["shards"]));
     }
+    for (name, job) in [("round-trip", Job { work: Work::Handles, tasks: 3000, ..base }), ("short-work", Job { body: Body::Short, tasks: 30_000, ..base })] {
+        rows.push(case(&format!("monitored-{name}"), "under a `Monitor`; peers are unmonitored", Job { via: Via::Monitored, ..job }).against(&RUST_PEERS));
+    }
     let timers: Job = Job { work: Work::Timers, ..base };
     rows.extend([
         case("await-full", "on tokio: 100,000 at once, past the bound; tokio has none", Job { work: Work::Await, batch: base.tasks, ..waits }).against(&["tokio"]),
         case("timers-one", "schedule a time-out, cancel it, repeat", timers).against(&SCHEDULERS),
         case("timers-same-delay", "schedule 100,000 with one delay, then cancel them", Job { batch: base.tasks, ..timers }).against(&SCHEDULERS),
     ]);
+    for (name, tasks, capture) in [("small", 5000, 1 << 10), ("large", 50, 1 << 20)] {
+        let work: String = format!("the checksum example, for each of {tasks} files of {} KiB", capture >> 10);
+        rows.push(case(&format!("checksum-{name}"), &work, Job { work: Work::Checksum, tasks, capture, ..base }).against(&["rayon"]));
+    }
     rows
 }
 

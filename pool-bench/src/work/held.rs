@@ -10,7 +10,7 @@ use super::{batches, per_task, run, sample, timed};
 use crate::contender::Contender;
 use crate::job::Job;
 use crate::protocol::Sample;
-use crate::tally::{self, Tally};
+use crate::tally::Tally;
 
 pub(super) fn backlog<P: Contender>(pool: &P, job: &Job) -> Result<Sample> {
     timed(job.tasks, || {
@@ -35,7 +35,10 @@ pub(super) fn memory<P: Contender>(pool: &P, job: &Job) -> Result<Sample> {
 
 /// Whichever tasks a pool sheds, exactly a queueful must be left to run.
 pub(super) fn overflow<P: Contender>(pool: &P, job: &Job) -> Result<Sample> {
-    let offer = |tasks: u64| (0..tasks).for_each(|_| pool.execute(|| tally::done(1)));
+    let Job { body, .. } = *job;
+    // Every id is 1, since pools differ in which tasks they keep.
+    let ones = |tasks: u64| std::iter::repeat_n(1, tasks as usize);
+    let offer = |tasks: u64| ones(tasks).for_each(|id| pool.execute(move || run(body, id)));
     let slots: u64 = job.slots as u64;
     let before: Tally = Tally::now();
     let sample: Sample = holding(pool, job, || {
