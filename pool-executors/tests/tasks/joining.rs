@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_lite::future::{block_on, poll_once};
 use pool_executors::policies::Block;
 use pool_executors::{JoinError, MAX_INLINE_DEPTH, PoolHandle, Reason, TaskHandle, cancel};
-use pool_testkit::{Latch, Probe, eventually};
+use pool_testkit::{Latch, Probe};
 
 use crate::support::*;
 
@@ -21,7 +21,9 @@ fn fibonacci(pool: &PoolHandle, n: u64) -> u64 {
     children.into_iter().map(|it| it.join().unwrap()).sum()
 }
 
-fn descend(pool: &PoolHandle, levels: usize) -> Result<usize, JoinError> {
+/// A chain of joins, which counts `entered` down at each level.
+fn descend(pool: &PoolHandle, levels: usize, entered: Latch) -> Result<usize, JoinError> {
+    entered.count_down();
     if levels == 0 {
         return Ok(0);
     }
@@ -29,7 +31,7 @@ fn descend(pool: &PoolHandle, levels: usize) -> Result<usize, JoinError> {
     let frame = std::hint::black_box([1_u8; 4096]);
     let handle = pool.clone();
     let below = pool
-        .submit(move || descend(&handle, levels - 1))?
+        .submit(move || descend(&handle, levels - 1, entered))?
         .join()??;
     Ok(below + usize::from(frame[levels]))
 }
@@ -103,9 +105,11 @@ fn a_joiner_never_runs_another_task_under_its_lock() {
 fn the_depth_limit_fits_the_default_stack_and_past_it_is_an_error() {
     let _test = begin();
     let pool = fixed(1);
-    let deepest = on_worker(&pool, |pool| descend(pool, MAX_INLINE_DEPTH));
+    let deepest = on_worker(&pool, |pool| descend(pool, MAX_INLINE_DEPTH, Latch::new(0)));
     assert_eq!(deepest.unwrap(), MAX_INLINE_DEPTH);
-    let too_deep = on_worker(&pool, |pool| descend(pool, MAX_INLINE_DEPTH + 1));
+    let too_deep = on_worker(&pool, |pool| {
+        descend(pool, MAX_INLINE_DEPTH + 1, Latch::new(0))
+    });
     let message = too_deep.unwrap_err().to_string();
     assert!(message.contains("128 deep"), "{message}");
     assert_eq!(message.matches(file!()).count(), 2, "{message}");
@@ -119,10 +123,12 @@ fn a_chain_past_the_depth_limit_goes_on_while_a_worker_is_free() {
         let pool = fixed(2);
         // Keeps the second worker out of the chain until the first is at its limit.
         let gate = gate(&pool);
-        let handle = pool.handle();
-        let chain = pool.submit(move || descend(&handle, levels)).unwrap();
-        std::thread::sleep(BRIEF / 10);
-        eventually(|| pool.stats().queued == 1);
+        let at_limit = Latch::new(MAX_INLINE_DEPTH + 1);
+        let (handle, entered) = (pool.handle(), at_limit.clone());
+        let chain = pool
+            .submit(move || descend(&handle, levels, entered))
+            .unwrap();
+        at_limit.wait();
         drop(gate);
         assert_eq!(chain.join().unwrap().unwrap(), levels);
     }
