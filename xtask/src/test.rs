@@ -72,7 +72,7 @@ impl Args {
         let found: bool = find_program(program).is_some();
         ensure!(
             found || !self.require_postgres,
-            "{program} is not installed; on Debian, run .ci/install-postgres"
+            "{program} is not installed; on Debian, run .ci/install"
         );
         if !found {
             eprintln!("SKIPPED {tests}: {program} is not installed");
