@@ -23,6 +23,10 @@ pub(crate) struct Model {
     pub(crate) preemptions: usize,
 }
 
+/// The deep run adds preemptions until a model has this many executions. Each multiplies them by
+/// up to forty.
+const DEEP_ENOUGH: u64 = 2_000;
+
 static EXECUTIONS: AtomicU64 = AtomicU64::new(0);
 /// Whether each question has been answered no, and yes.
 static ANSWERS: Mutex<BTreeMap<&str, [bool; 2]>> = Mutex::new(BTreeMap::new());
@@ -92,10 +96,11 @@ fn check_apart(model: &Model, flags: &[String]) -> bool {
 
 fn check(model: &Model, flags: &[String]) {
     let number = |flag| value_of(flags, flag).map(|it| it.parse().expect("a bound is a number"));
-    let deeper: usize = usize::from(!flags.iter().any(|flag| flag == "--short"));
-    let bounds: Bounds = Bounds {
-        preemptions: number("--preemptions=").unwrap_or(model.preemptions + deeper),
-        stale_reads: number("--stale-reads=").unwrap_or(1 + deeper),
+    let is_deep: bool = !flags.iter().any(|flag| flag == "--short");
+    let preemptions: Option<usize> = number("--preemptions=");
+    let mut bounds: Bounds = Bounds {
+        preemptions: preemptions.unwrap_or(model.preemptions),
+        stale_reads: number("--stale-reads=").unwrap_or(if is_deep { 2 } else { 1 }),
     };
     panic::set_hook(Box::new(|panic| {
         eprint!("{}", control::account());
@@ -103,17 +108,27 @@ fn check(model: &Model, flags: &[String]) {
         println!("execution {} {reason}", EXECUTIONS.load(Relaxed));
         process::exit(1);
     }));
-    let run: fn() = model.run;
+    let (mut before, mut executions): (u64, u64) = (0, explore(model.run, bounds));
+    // A count that has stopped growing means that the bound no longer cuts anything off.
+    while is_deep && preemptions.is_none() && before < executions && executions < DEEP_ENOUGH {
+        bounds.preemptions += 1;
+        (before, executions) = (executions, explore(model.run, bounds));
+    }
+    for (question, seen) in ANSWERS.lock().unwrap().iter() {
+        assert!(seen[0] == seen[1], "\"{question}\" was always {}", seen[1]);
+    }
+    let (preemptions, stale_reads): (usize, usize) = (bounds.preemptions, bounds.stale_reads);
+    println!("{executions} executions (preemptions {preemptions}, stale reads {stale_reads})");
+}
+
+/// Returns the number of executions.
+fn explore(run: fn(), bounds: Bounds) -> u64 {
+    EXECUTIONS.store(0, Relaxed);
     control::explore(bounds, move || {
         EXECUTIONS.fetch_add(1, Relaxed);
         run();
     });
-    for (question, seen) in ANSWERS.lock().unwrap().iter() {
-        assert!(seen[0] == seen[1], "\"{question}\" was always {}", seen[1]);
-    }
-    let (executions, preemptions): (u64, usize) = (EXECUTIONS.load(Relaxed), bounds.preemptions);
-    let stale_reads: usize = bounds.stale_reads;
-    println!("{executions} executions (preemptions {preemptions}, stale reads {stale_reads})");
+    EXECUTIONS.load(Relaxed)
 }
 
 fn value_of<'a>(flags: &'a [String], prefix: &str) -> Option<&'a str> {

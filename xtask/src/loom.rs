@@ -8,7 +8,7 @@ use xshell::{Shell, cmd};
 pub(crate) struct Args {
     /// Runs only the models whose names contain one of these.
     filters: Vec<String>,
-    /// Allows one preemption and one stale read fewer, for CI.
+    /// Uses the lower bounds that suit CI.
     #[arg(long)]
     short: bool,
     /// The most preemptions in an execution, in place of each model's own bound.
