@@ -386,7 +386,10 @@ fn vtable_of(task: &Task) -> Option<&'static VTable> {
 impl Drop for Slots {
     fn drop(&mut self) {
         while let Some(task) = self.pop() {
+            // If its destructor panics, the rest must still go, and settle their handles.
+            let rest: Self = std::mem::take(self);
             drop(task);
+            *self = rest;
         }
     }
 }
