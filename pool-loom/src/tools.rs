@@ -39,7 +39,8 @@ pub(crate) fn hand_off(workers: usize) -> PoolBuilder {
     sized(ThreadPool::builder(SynchronousQueue::new()), 0).max_size(workers)
 }
 
-fn sized(builder: PoolBuilder, core_size: usize) -> PoolBuilder {
+/// Sets the core size, and the keep-alive.
+pub(crate) fn sized(builder: PoolBuilder, core_size: usize) -> PoolBuilder {
     builder.core_size(core_size).keep_alive(TICK)
 }
 

@@ -19,6 +19,7 @@ models! {
     await_against_run_and_cancel: 2,
     two_cancels_against_run: 2,
     wait_for_exit_against_run: 4,
+    join_against_cancel_of_a_stuck_task: 4,
     cancel_against_sleep: 4,
     timed_join_against_run: 2,
     cancel_against_a_worker: 3,
@@ -101,6 +102,16 @@ fn wait_for_exit_against_run() {
     assert_eq!(ledger.task.drops.get(), 1);
     drop(handle);
     ledger.close(runner);
+}
+
+fn join_against_cancel_of_a_stuck_task() {
+    let gate: Latch = Latch::new(1);
+    let (task, handle) = Task::with_handle(gate.waiting());
+    prepare(|| start(|| task.run()));
+    beside(&handle.canceller(), |it| it.cancel());
+    assert!(matches!(handle.join(), Err(JoinError::Cancelled)));
+    conclude();
+    gate.count_down();
 }
 
 fn cancel_against_sleep() {

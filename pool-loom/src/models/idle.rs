@@ -77,7 +77,7 @@ fn against_shutdown() {
     assert_idle_after(&pool, &probe);
 }
 
-fn submit_and_wait(pool: &PoolHandle) {
+pub(super) fn submit_and_wait(pool: &PoolHandle) {
     let probe: Probe = Probe::default();
     pool.execute(probe.task()).unwrap();
     assert_idle_after(pool, &probe);

@@ -24,6 +24,7 @@ mod handle;
 mod idle;
 mod lanes;
 mod linked_queue;
+mod loose_queue;
 mod resize;
 mod retire;
 mod room;
@@ -48,6 +49,7 @@ pub(crate) fn all() -> Vec<Model> {
         idle::all(),
         termination::all(),
         linked_queue::all(),
+        loose_queue::all(),
         scope::all(),
         group::all(),
         lanes::all(),
