@@ -13,6 +13,8 @@ models! {
     one_worker_waits_for_room_that_another_makes: 2,
     worker_waits_for_room_while_the_other_retires: 2,
     worker_waits_for_room_while_the_other_joins_it: 2,
+    worker_waits_for_room_while_a_start_fails: 3,
+    joiner_about_to_wake_is_not_stuck: 1,
 }
 
 fn two_tasks_join_each_other() {
@@ -81,6 +83,33 @@ fn worker_waits_for_room_while_the_other_joins_it() {
     gate.count_down();
     conclude();
     assert!(!joiner.join().unwrap());
+}
+
+fn worker_waits_for_room_while_a_start_fails() {
+    let builder = one_slot(1).max_size(2).policy(Block::new());
+    let (pool, gate) = (
+        cold(builder.thread_factory(refusing(2..u64::MAX))),
+        Latch::new(1),
+    );
+    let submitter: TaskHandle<bool> = submitter(&pool, &gate);
+    fill(&pool);
+    gate.count_down();
+    pool.try_execute(|| ()).unwrap_err();
+    conclude();
+    assert!(!submitter.join().unwrap());
+}
+
+/// A worker ends the task that the other is joining, and then needs the other to make room.
+fn joiner_about_to_wake_is_not_stuck() {
+    let (pool, gate) = (two_workers(), Latch::new(1));
+    let awaited: TaskHandle<()> = prepare(|| pool.submit(gate.waiting()).unwrap());
+    prepare(|| pool.execute(|| awaited.join().unwrap()).unwrap());
+    let handle: PoolHandle = pool.handle();
+    let submit_twice = move || (0..2).all(|_| handle.execute(|| ()).is_ok());
+    let submitter: TaskHandle<bool> = prepare(|| pool.submit(submit_twice).unwrap());
+    gate.count_down();
+    conclude();
+    assert!(submitter.join().unwrap());
 }
 
 fn two_workers() -> Arc<ThreadPool> {
