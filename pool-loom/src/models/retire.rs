@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pool_executors::{PoolBuilder, Reason, Task, ThreadPool, ext};
+use pool_executors::{PoolBuilder, Reason, ThreadPool, ext};
 
 use super::shutdown;
 use crate::tools::*;
@@ -39,7 +39,7 @@ fn submit_against_zero_keep_alive() {
 fn resume_against_last_time_out() {
     let (pool, probe) = (asleep(fixed(0), 1), Probe::default());
     advance(TICK);
-    ext::resume(&pool, Task::new(probe.task()), ());
+    ext::resume(&pool, probe.task(), ());
     conclude();
     probe.assert(true, 1);
 }

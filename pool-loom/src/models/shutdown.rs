@@ -40,7 +40,7 @@ fn hand_over_against_shutdown() {
 fn resume_against_shutdown() {
     let (pool, probe) = (asleep(fixed(1), 1), Probe::default());
     let other = beside(&pool, |pool| pool.shutdown());
-    ext::resume(&pool, Task::new(probe.task()), ());
+    ext::resume(&pool, probe.task(), ());
     other.outcome();
     assert_ends(&pool);
     probe.assert(both_ways("ran", probe.runs.get() > 0), 1);

@@ -1,7 +1,7 @@
 //! No task waits beside a sleeping worker, even where the tasks block until all are running.
 
+use pool_executors::PoolHandle;
 use pool_executors::ext;
-use pool_executors::{PoolHandle, Task};
 
 use crate::tools::*;
 
@@ -27,7 +27,7 @@ fn submit_against_falling_asleep() {
 fn resume_against_falling_asleep() {
     let ((pool, gate), probe) = (busy(fixed(1), 1), Probe::default());
     gate.count_down();
-    ext::resume(&pool, Task::new(probe.task()), ());
+    ext::resume(&pool, probe.task(), ());
     conclude();
     probe.assert(true, 1);
 }
