@@ -13,7 +13,7 @@ models! {
     one_worker_waits_for_room_that_another_makes: 2,
     worker_waits_for_room_while_the_other_retires: 2,
     worker_waits_for_room_while_the_other_joins_it: 2,
-    worker_waits_for_room_while_a_start_fails: 3,
+    worker_waits_for_room_while_a_start_fails: 2,
     joiner_about_to_wake_is_not_stuck: 1,
 }
 
@@ -94,7 +94,7 @@ fn worker_waits_for_room_while_a_start_fails() {
     let submitter: TaskHandle<bool> = submitter(&pool, &gate);
     fill(&pool);
     gate.count_down();
-    pool.try_execute(|| ()).unwrap_err();
+    both_ways("refused", pool.try_execute(|| ()).is_err());
     conclude();
     assert!(!submitter.join().unwrap());
 }

@@ -68,7 +68,7 @@ impl WorkQueue for Loose {
     }
 
     fn poll(&self) -> Option<Task> {
-        let take = |word: usize| (word % CLOSED > 0).then(|| word - 1);
+        let take = |word: usize| (word & !CLOSED > 0).then(|| word - 1);
         self.word.fetch_update(Relaxed, Relaxed, take).ok()?;
         self.tasks.lock().unwrap().pop_front()
     }

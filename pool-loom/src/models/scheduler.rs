@@ -53,7 +53,7 @@ fn schedule_against_a_tick() {
 }
 
 fn schedule_against_shutdown() {
-    race(graceful);
+    assert_ne!(race(graceful), Some(false));
 }
 
 fn schedule_against_shutdown_now() {
@@ -114,7 +114,8 @@ fn series_against_shutdown_now() {
     end_series(ThreadPool::shutdown_now);
 }
 
-fn race(stop: fn(&ThreadPool) -> Vec<Task>) {
+/// Says whether the task ran, if it was accepted.
+fn race(stop: fn(&ThreadPool) -> Vec<Task>) -> Option<bool> {
     let (pool, probe) = (asleep(fixed(1), 1), Probe::default());
     let scheduler: Scheduler = Scheduler::new(&pool);
     let other = beside(&pool, move |pool| stop(&pool).len());
@@ -123,8 +124,9 @@ fn race(stop: fn(&ThreadPool) -> Vec<Task>) {
     advance(TICK);
     assert_ends(&pool);
     let mut has_run: bool = false;
-    is_accepted(handle.map(|handle| has_run = handle.join().is_ok()));
+    let is_accepted: bool = is_accepted(handle.map(|handle| has_run = handle.join().is_ok()));
     probe.assert(has_run, 1);
+    is_accepted.then_some(has_run)
 }
 
 fn end_series(stop: fn(&ThreadPool) -> Vec<Task>) {
