@@ -198,8 +198,14 @@ impl Queue {
     }
 
     /// Repeats `attempt` while the store is locked or unreachable, up to the timeout.
-    pub(crate) fn persist<T>(&self, attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    fn persist<T>(&self, attempt: impl FnMut() -> Result<T>) -> Result<T> {
         store::persist(self.0.timeout, Error::is_transient, attempt)
+    }
+
+    /// As [`Self::persist`], for work that is safe to repeat after a commit that broke off.
+    pub(crate) fn insist<T>(&self, attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        let passes = |error: &Error| error.is_transient() || error.kind() == ErrorKind::Uncertain;
+        store::persist(self.0.timeout, passes, attempt)
     }
 
     /// The writer gives tasks to the pool, so the pool's hooks and thread factory can run on it.

@@ -133,7 +133,7 @@ impl RunnerBuilder {
             poll_interval: self.poll_interval,
             retention: self.retention,
         };
-        self.queue.persist(|| {
+        self.queue.insist(|| {
             let (settings, inbox) = (settings.clone(), self.queue.writer());
             self.queue
                 .call(move |writer| attach(writer, settings, inbox))
@@ -271,7 +271,7 @@ impl Running {
             self.claims.revoke(|_| true);
             ends_within(CANCEL_GRACE)
         };
-        let left: Result<()> = self.queue.persist(|| self.queue.call(leave));
+        let left: Result<()> = self.queue.insist(|| self.queue.call(leave));
         let clean: bool = left.is_ok();
         self.queue.call(move |writer| {
             let owner: Option<i64> = writer.feeder.take().map(|feeder| feeder.owner());

@@ -37,6 +37,7 @@ on_postgres!(
     claims_are_cheap_again_once_a_long_snapshot_ends,
     a_drain_reads_few_rows_a_task_whatever_the_statistics_say,
     a_wrong_password_is_not_repeated,
+    a_runner_starts_although_its_first_commit_was_lost,
     a_distant_server_gets_large_batches,
     a_backlog_is_recorded_on_a_second_connection_or_without_it,
 );
@@ -333,6 +334,16 @@ fn a_distant_server_gets_large_batches(place: &Place) {
         .raw()
         .int("SELECT count(DISTINCT xmin::text) FROM durable_tasks");
     assert!(commits < 100, "{commits}");
+}
+
+fn a_runner_starts_although_its_first_commit_was_lost(place: &Place) {
+    let (proxy, pool) = (Proxy::start(place), pool(1));
+    let queue = Queue::open(proxy.database()).unwrap();
+    proxy.set(Mode::LoseCommitOf("INSERT INTO durable_owners"));
+    let _runner = Runs::default().start(runner(&queue, &pool));
+    assert!(proxy.mode() == Mode::Relay);
+    ends(&queue, submit(&queue, number(1)), State::Done);
+    assert_eq!(place.raw().int("SELECT count(*) FROM durable_owners"), 1);
 }
 
 fn a_wrong_password_is_not_repeated(place: &Place) {
