@@ -5,6 +5,7 @@ mod build;
 mod chart;
 mod check;
 mod compare;
+mod durable;
 mod machine;
 mod process;
 #[path = "../../pool-bench/src/protocol.rs"]
@@ -45,6 +46,8 @@ enum Command {
     Sweep,
     /// Rewrites the tables in docs/performance.md and the chart from the last runs.
     Publish,
+    /// Times durable tasks beside riverqueue and apalis, on SQLite and PostgreSQL.
+    Durable(durable::Args),
 }
 
 /// What to run.
@@ -79,6 +82,7 @@ impl Args {
         match (self.command, self.against) {
             (Some(Command::Sweep), _) => compare::run(sh, Suite::Sweep, &self.options),
             (Some(Command::Publish), _) => publish::run(sh),
+            (Some(Command::Durable(args)), _) => args.run(sh, &self.options),
             (None, Some(revision)) => against::run(sh, &revision, &self.options),
             (None, None) if self.bless => check::bless(sh, &self.options),
             (None, None) if self.check => check::run(sh, &self.options),
