@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Sender};
 use std::task::{Context, Wake, Waker};
 
 use pool_executors::queues::SynchronousQueue;
-use pool_executors::{PoolHandle, Reason, ThreadPool};
+use pool_executors::{Lanes, PoolHandle, Reason, ThreadPool};
 use pool_testkit::{Latch, Probe, watchdog};
 
 struct PanicsOnDrop;
@@ -75,4 +75,31 @@ fn a_worker_beyond_a_lowered_max_is_handed_no_further_task() {
     let answer = answers.recv().unwrap();
     gates[1].count_down();
     assert_eq!(answer, Err(Reason::Full));
+}
+
+#[test]
+fn a_child_that_a_lane_waits_for_passes_the_total_bound() {
+    let _watchdog = watchdog();
+    let pool = pool_executors::fixed(3).unwrap();
+    // With a worker to spare, so that the pool as a whole never stalls.
+    pool.prestart(3).unwrap();
+    // Either of the two may be the last to start waiting.
+    for child_dawdles in [false, true].repeat(20) {
+        let lanes = Lanes::bounded(&pool, 4, 1).unwrap();
+        let (handle, inner) = (pool.handle(), lanes.clone());
+        let parent = lanes.submit("parent", move || {
+            inner.execute("parent", || ()).unwrap();
+            let (has_started, started) = mpsc::channel();
+            let dawdle = move |millis| std::thread::sleep(std::time::Duration::from_millis(millis));
+            let child = handle.submit(move || {
+                has_started.send(()).unwrap();
+                dawdle(child_dawdles.into());
+                inner.execute("other", || ())
+            });
+            started.recv().unwrap();
+            dawdle((!child_dawdles).into());
+            child.unwrap().join()
+        });
+        parent.unwrap().join().unwrap().unwrap().unwrap();
+    }
 }

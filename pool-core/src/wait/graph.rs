@@ -96,8 +96,18 @@ pub(super) fn enter<'a>(
     };
     let mut blocked = BLOCKED.lock();
     if !signal.is_raised() {
-        if let Some(tasks) = find_cycle(&blocked, &me) {
+        let mut cycle: Option<Vec<&Blocked>> = find_cycle(&blocked, &me);
+        // A wait for room can end without an error, so it is the one to find the cycle.
+        while let Some(path) = &cycle
+            && let Some(waiter) = path.iter().find(|it| it.obstacle == Some(Obstacle::Room))
+            && !std::ptr::eq(*waiter, &me)
+        {
+            waiter.signal.raise();
+            cycle = find_cycle(&blocked, &me);
+        }
+        if let Some(path) = cycle {
             if !me.is_binding {
+                let tasks: Vec<TaskInfo> = name_cycle(&path);
                 let obstacle: Option<Obstacle> = None;
                 return Err(Deadlock { obstacle, tasks });
             }
@@ -201,7 +211,7 @@ fn first_to_give_way<'a>(blocked: &'a [Blocked], engine: &Engine) -> Option<&'a 
 }
 
 /// Follows the waits from `me`. A token can have several holders: a scope has one for each task.
-fn find_cycle(blocked: &[Blocked], me: &Blocked) -> Option<Vec<TaskInfo>> {
+fn find_cycle<'a>(blocked: &'a [Blocked], me: &'a Blocked) -> Option<Vec<&'a Blocked>> {
     // Each thread reached, with the index in this list of the one that waits for it.
     let mut reached: Vec<(&Blocked, usize)> = vec![(me, 0)];
     let mut unseen: Vec<&Blocked> = blocked.iter().filter(|it| !it.signal.is_raised()).collect();
@@ -209,7 +219,7 @@ fn find_cycle(blocked: &[Blocked], me: &Blocked) -> Option<Vec<TaskInfo>> {
     while let Some(&(thread, _)) = reached.get(next) {
         if let Some((token, _)) = &thread.target {
             if me.holds.contains(token) {
-                return Some(name_cycle(&reached, next));
+                return Some(path_to(&reached, next));
             }
             let holders = unseen.extract_if(.., |it| it.holds.contains(token));
             reached.extend(holders.map(|holder| (holder, next)));
@@ -219,12 +229,16 @@ fn find_cycle(blocked: &[Blocked], me: &Blocked) -> Option<Vec<TaskInfo>> {
     None
 }
 
-fn name_cycle(reached: &[(&Blocked, usize)], last: usize) -> Vec<TaskInfo> {
+fn path_to<'a>(reached: &[(&'a Blocked, usize)], last: usize) -> Vec<&'a Blocked> {
     let mut path: Vec<&Blocked> =
         std::iter::successors(Some(last), |&at| (at != 0).then(|| reached[at].1))
             .map(|at| reached[at].0)
             .collect();
     path.reverse();
+    path
+}
+
+fn name_cycle(path: &[&Blocked]) -> Vec<TaskInfo> {
     let mut tasks: Vec<TaskInfo> = Vec::new();
     for thread in path {
         tasks.extend(thread.running.iter().cloned());

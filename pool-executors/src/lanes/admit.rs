@@ -75,7 +75,7 @@ impl<'a, K: Hash + Eq + Send + 'static> Offer<'a, K> {
             let (room, info): (&Room, TaskInfo) = (full.room(to), self.info());
             let waited: Result<Answer, Reason> = match full.is_up_to_me(to) {
                 true => Err(Reason::WouldDeadlock),
-                false => room.wait(&to.pool, &info, full.lane_token(), || self.retry(room)),
+                false => room.wait(&to.pool, &info, Some(full.token(to)), || self.retry(room)),
             };
             answer = self.conclude(waited);
         }
@@ -146,15 +146,16 @@ impl Full {
         }
     }
 
-    fn lane_token(&self) -> Option<usize> {
+    /// The token that is held by the tasks which those in the way may be behind.
+    fn token<K: Eq + Send + 'static>(&self, lanes: &Dispatcher<K>) -> usize {
         match self {
-            Self::Lane(lane, _) => Some(lane.token()),
-            Self::Total => None,
+            Self::Lane(lane, _) => lane.token(),
+            Self::Total => lanes.token(),
         }
     }
 
     /// Whether the tasks that are in the way may all be behind the one that this thread is running.
     fn is_up_to_me<K: Eq + Send + 'static>(&self, lanes: &Dispatcher<K>) -> bool {
-        ext::holds(self.lane_token().unwrap_or(lanes.token()))
+        ext::holds(self.token(lanes))
     }
 }
