@@ -22,7 +22,8 @@ use crate::wait::{Reluctance, Spinner};
 
 /// Tasks between two looks at the rate.
 const BEAT: u32 = 32;
-/// The same for a worker that is alone and knows of a backlog.
+/// The same for a worker that is alone, which ends a beat with the backlog that it knows of.
+const SHORTEST_BEAT: u32 = 16;
 const LONGEST_BEAT: u32 = 128;
 /// Nanoseconds for each task, over the whole pool, below which the rate is brisk.
 const BRISK: u64 = 400;
@@ -35,7 +36,7 @@ const WARM_SPIN: Duration = Duration::from_micros(80);
 /// The time between two looks of a worker that stands by.
 const WATCH: Duration = Duration::from_micros(12);
 /// How long a worker dallies, and the backlog below which it does.
-const DALLY: Duration = Duration::from_micros(4);
+const DALLY: Duration = Duration::from_micros(5);
 const BATCH: usize = 192;
 /// A queue with less room than this might fill up during a dally.
 const ROOMY: usize = 1024;
@@ -69,6 +70,8 @@ pub(super) struct Pace {
     to_dally: Reluctance,
     /// Whether the last beat was brisk, and no spin has failed since.
     is_warm: bool,
+    /// Whether tasks have been coming in batches.
+    has_gathered: bool,
     spinner: Spinner,
     warm_spinner: Spinner,
 }
@@ -119,6 +122,7 @@ impl Pace {
             to_stand_by: Reluctance::NONE,
             to_dally: Reluctance::NONE,
             is_warm: false,
+            has_gathered: false,
             spinner: Spinner::NEW,
             warm_spinner: Spinner::with_budget(WARM_SPIN),
         }
@@ -196,26 +200,34 @@ impl Pace {
             return false;
         }
         self.is_warm = self.is_warm && self.warm_spinner.spin(&has_work, &mut has_been_busy);
-        self.is_warm || self.spinner.spin(&has_work, has_been_busy)
+        let is_found: bool = self.is_warm || self.spinner.spin(&has_work, has_been_busy);
+        if self.is_warm && self.has_gathered {
+            // The first task of a stream is likely to be followed by another batch.
+            self.has_gathered = self.dally(engine, 1);
+        }
+        is_found
     }
 
     fn gather(&mut self, engine: &Engine) {
-        if self.backlog < BEAT as usize / 2 && self.to_dally.is_overcome() {
-            let found: usize = engine.queue.len();
-            self.backlog = found;
-            if found <= BATCH {
-                if engine
-                    .settings()
-                    .queue_capacity
-                    .is_none_or(|it| it >= ROOMY)
-                {
-                    sync::dally(DALLY);
-                    self.backlog = engine.queue.len();
-                }
-                self.to_dally
-                    .learn(self.backlog >= found + BEAT as usize / 2);
+        if self.backlog < SHORTEST_BEAT as usize && self.to_dally.is_overcome() {
+            self.backlog = engine.queue.len();
+            if self.backlog <= BATCH {
+                let has_paid: bool = self.dally(engine, self.backlog);
+                self.to_dally.learn(has_paid);
+                self.has_gathered |= has_paid;
             }
         }
-        self.beat = self.backlog.clamp(BEAT as usize / 2, LONGEST_BEAT as usize) as u32;
+        self.beat = (self.backlog).clamp(SHORTEST_BEAT as usize, LONGEST_BEAT as usize) as u32;
+    }
+
+    /// Says whether the queue has grown well beyond `queued` meanwhile.
+    fn dally(&mut self, engine: &Engine, queued: usize) -> bool {
+        let capacity: Option<usize> = engine.settings().queue_capacity;
+        if capacity.is_some_and(|slots| slots < ROOMY) {
+            return false;
+        }
+        sync::dally(DALLY);
+        self.backlog = engine.queue.len();
+        self.backlog >= queued + SHORTEST_BEAT as usize
     }
 }
