@@ -27,9 +27,9 @@ macro_rules! on_either {
 }
 
 impl Peer for Apalis {
-    /// Each acknowledgement then scans every task that the worker has ever held, so the time grows
+    /// Each acknowledgement scans every task that the worker has ever held, so the time grows
     /// with the square of the backlog. The smaller one is in its favour.
-    const UNANALYZED_BACKLOG: u64 = 5_000;
+    const SQLITE_BACKLOG: u64 = 5_000;
 
     fn table(store: Store) -> (&'static str, &'static str) {
         let table: &str = if store == Store::Sqlite {

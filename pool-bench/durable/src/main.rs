@@ -14,7 +14,6 @@ use anyhow::ensure;
 use clap::{Parser, ValueEnum};
 
 use crate::{
-    peer::Statistics,
     place::{Place, Store},
     workload::Workload,
 };
@@ -35,9 +34,6 @@ struct Cli {
     /// How many runs each median is of
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
-    /// Give the peers statistics before a drain on SQLite too
-    #[arg(long)]
-    analyze: bool,
     /// Fail if a target is missed
     #[arg(long)]
     strict: bool,
@@ -76,11 +72,6 @@ fn main() -> anyhow::Result<()> {
 /// Prints one row, and returns false if it misses its target.
 fn compare(store: Store, workload: Workload, cli: &Cli) -> anyhow::Result<bool> {
     let libraries: Vec<Library> = chosen(cli.library);
-    let statistics: Statistics = if cli.analyze {
-        Statistics::Analyzed
-    } else {
-        Statistics::AsShipped
-    };
     let mut rates: Vec<Vec<f64>> = vec![Vec::new(); libraries.len()];
     // The libraries take turns, so that a slow spell of the machine falls on all of them.
     for _ in 0..cli.runs {
@@ -88,8 +79,8 @@ fn compare(store: Store, workload: Workload, cli: &Cli) -> anyhow::Result<bool> 
             let place: Place = Place::new(store)?;
             rates.push(match library {
                 Library::PoolDurable => ours::measure(&place, workload)?,
-                Library::Riverqueue => peer::measure::<river::River>(&place, workload, statistics)?,
-                Library::Apalis => peer::measure::<apalis::Apalis>(&place, workload, statistics)?,
+                Library::Riverqueue => peer::measure::<river::River>(&place, workload)?,
+                Library::Apalis => peer::measure::<apalis::Apalis>(&place, workload)?,
             });
         }
     }

@@ -31,8 +31,8 @@ pub trait Peer: Clone + Send + 'static {
     /// The table of tasks, and the condition on those that are done.
     fn table(store: Store) -> (&'static str, &'static str);
 
-    /// How many tasks it drains from a SQLite file that has no statistics.
-    const UNANALYZED_BACKLOG: u64 = BACKLOG;
+    /// How many tasks it drains from SQLite.
+    const SQLITE_BACKLOG: u64 = BACKLOG;
 
     async fn migrate(pool: &Pool) -> anyhow::Result<()>;
 
@@ -45,18 +45,7 @@ pub trait Peer: Clone + Send + 'static {
     fn work(self) -> impl Future<Output = anyhow::Result<()>> + Send;
 }
 
-/// Whether a peer's database is analyzed before a drain.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Statistics {
-    AsShipped,
-    Analyzed,
-}
-
-pub fn measure<P: Peer>(
-    place: &Place,
-    workload: Workload,
-    statistics: Statistics,
-) -> anyhow::Result<f64> {
+pub fn measure<P: Peer>(place: &Place, workload: Workload) -> anyhow::Result<f64> {
     let runtime: Runtime = Runtime::new()?;
     let mut peer: P = runtime.block_on(async {
         // On connections of its own, since apalis turns `synchronous` off on one of them.
@@ -68,19 +57,14 @@ pub fn measure<P: Peer>(
     let (table, done) = P::table(place.store);
 
     let Some((submitters, per_call)) = workload.submitters() else {
-        // A server would analyze by itself in time.
-        let analyze: bool = place.store == Store::Postgres || statistics == Statistics::Analyzed;
-        let backlog: u64 = if analyze {
-            BACKLOG
-        } else {
-            P::UNANALYZED_BACKLOG
+        let backlog: u64 = match place.store {
+            Store::Sqlite => P::SQLITE_BACKLOG,
+            Store::Postgres => BACKLOG,
         };
         for _ in 0..backlog / BULK {
             runtime.block_on(peer.submit(BULK))?;
         }
-        if analyze {
-            place.analyze()?;
-        }
+        place.analyze()?;
         let mut count = place.counter()?;
         let started: Instant = Instant::now();
         let worker: JoinHandle<anyhow::Result<()>> = runtime.spawn(peer.work());

@@ -90,10 +90,10 @@ impl Place {
         })
     }
 
+    /// Gives a server the statistics that it would gather by itself in time.
     pub fn analyze(&self) -> anyhow::Result<()> {
-        match self.store {
-            Store::Sqlite => rusqlite::Connection::open(&self.address)?.execute_batch("ANALYZE")?,
-            Store::Postgres => connect(&self.address)?.batch_execute("ANALYZE")?,
+        if self.store == Store::Postgres {
+            connect(&self.address)?.batch_execute("ANALYZE")?;
         }
         Ok(())
     }
