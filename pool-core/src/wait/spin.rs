@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::sync::{self, thread_local};
 
 /// About what it costs to sleep and be woken, so a spin at worst doubles the cost of a wait.
-const BUDGET: Duration = Duration::from_micros(20);
+const BUDGET: Duration = Duration::from_micros(30);
 /// Looks between two yields. The thread being waited for may need this very core.
 const LOOKS: u32 = 24;
 /// A yield this long gave the core to a thread that is busy with something else. A sleeper would
