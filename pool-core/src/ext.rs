@@ -1,5 +1,5 @@
 //! For executors that keep tasks themselves and run them on a pool, as the scheduler and keyed
-//! lanes do. Applications need none of this.
+//! lanes do.
 //!
 //! Such an executor makes its tasks with [`task`] and [`task_with_handle`], keeps them in a
 //! [`Backlog`], and hears of shutdown as a [`Tenant`]. To get a worker it [`resume`]s a [`carrier`]
@@ -138,9 +138,9 @@ pub fn holds(token: usize) -> bool {
     })
 }
 
-/// Queues `code`, as a [`carrier`] for work that was accepted earlier. It ignores the bound and the policy, is
-/// never evicted, takes turns with the queue, and is allowed after `shutdown`. After `shutdown_now`
-/// it is dropped.
+/// Queues `code`, as a [`carrier`] for work that was accepted earlier. It ignores the bound and the
+/// policy, is never evicted, takes turns with the queue, and is allowed after `shutdown`. After
+/// `shutdown_now` it is dropped.
 ///
 /// `lock` is the caller's guard. It is dropped once the carrier is queued, so that no one sees the
 /// work while the pool looks idle, and before a thread factory can be called.

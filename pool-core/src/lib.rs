@@ -24,7 +24,7 @@ mod context;
 mod ctl;
 mod engine;
 mod error;
-pub mod ext;
+mod ext;
 mod group;
 mod handle;
 mod local;
@@ -58,11 +58,15 @@ pub use stats::{RunningTask, Stats, Tracking, WorkerInfo};
 pub use task::{Canceller, MAX_INLINE_DEPTH, Task, TaskBuilder, TaskHandle, TaskInfo, TaskKey};
 pub use wait::Deadlock;
 
-/// For this workspace's model checks and benchmarks. It can change in any release.
+/// For this workspace's other crates, which pin this one's version. It can change in any release.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::ctl::{Ctl, Snapshot};
     pub use crate::task::slots::Slots;
+
+    pub mod ext {
+        pub use crate::ext::*;
+    }
 
     pub mod sync {
         pub use crate::sync::*;

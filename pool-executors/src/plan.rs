@@ -49,7 +49,7 @@ impl<'a, To> TaskPlan<'a, To> {
     #[inline]
     pub(crate) fn new(options: TaskBuilder<'a>, delay: Duration, to: To) -> Self {
         Self {
-            options: pool_core::ext::delayed(options, delay),
+            options: pool_core::__private::ext::delayed(options, delay),
             has_deadline: false,
             to,
             delay,

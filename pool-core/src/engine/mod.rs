@@ -14,6 +14,7 @@ mod spawn;
 mod tenants;
 mod timer;
 mod tuning;
+mod watch;
 mod worker;
 
 use std::sync::{Arc, Weak};

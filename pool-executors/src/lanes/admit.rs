@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, Hash};
 use std::io;
 
-use pool_core::ext::{self, Room};
+use pool_core::__private::ext::{self, Room};
 use pool_core::{Reason, Rejected, RunState, Task, TaskInfo};
 
 use super::dispatch::Dispatcher;

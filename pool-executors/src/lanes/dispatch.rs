@@ -12,8 +12,8 @@ use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
 use hashbrown::DefaultHashBuilder;
+use pool_core::__private::ext::{self, Backlog, Closing, Help, Room, Tenant};
 use pool_core::__private::sync;
-use pool_core::ext::{self, Backlog, Closing, Help, Room, Tenant};
 use pool_core::{PoolHandle, RunState, Task, TaskKey};
 
 use super::lane::{Lane, LaneId, Taken};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use pool_core::__private::ext::Room;
 use pool_core::Task;
-use pool_core::ext::Room;
 
 use super::line::Line;
 use super::rota::Rota;

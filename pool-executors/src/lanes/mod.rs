@@ -14,7 +14,8 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pool_core::{ConfigError, PoolHandle, Rejected, Task, TaskHandle, ext};
+use pool_core::__private::ext;
+use pool_core::{ConfigError, PoolHandle, Rejected, Task, TaskHandle};
 
 use crate::{BACKLOG, TaskPlan};
 use admit::Offer;

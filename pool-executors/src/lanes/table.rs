@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use pool_core::ext::Room;
+use pool_core::__private::ext::Room;
 use pool_core::{Task, TaskKey};
 
 use super::lane::{Lane, LaneId, Taken};

@@ -16,8 +16,8 @@ use std::ops::DerefMut;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use pool_core::__private::ext::{self, Alarm, Backlog, Closing, Help, Hold, Tenant};
 use pool_core::__private::sync::{self, BriefMutex};
-use pool_core::ext::{self, Alarm, Backlog, Closing, Help, Hold, Tenant};
 use pool_core::{PoolHandle, Reason, Rejected, RunState, Task, TaskKey};
 
 use super::Keep;

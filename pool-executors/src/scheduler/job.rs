@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pool_core::ext::{self, Backlog, Help, Series, Ticket};
+use pool_core::__private::ext::{self, Backlog, Help, Series, Ticket};
 use pool_core::{PoolHandle, Task, TaskKey};
 
 use super::Every;

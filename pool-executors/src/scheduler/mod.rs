@@ -14,8 +14,8 @@ use std::time::{Duration, Instant};
 
 pub use clock::ManualClock;
 pub use every::Every;
+use pool_core::__private::ext::{self, Backlog, Series, Ticket};
 use pool_core::__private::sync;
-use pool_core::ext::{self, Backlog, Series, Ticket};
 use pool_core::{PoolHandle, Rejected, TaskBuilder, TaskHandle, ThreadPool};
 
 use crate::TaskPlan;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use pool_executors::{PoolBuilder, Reason, ThreadPool, ext};
+use pool_executors::__private::ext;
+use pool_executors::{PoolBuilder, Reason, ThreadPool};
 
 use super::shutdown;
 use crate::tools::*;

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use pool_executors::__private::ext;
 use pool_executors::policies::{CallerRuns, DiscardOldest};
 use pool_executors::{
     Decision, JoinError, PoolBuilder, Reason, Rejected, RejectionPolicy, Saturation, Task,
-    ThreadPool, cancel, ext,
+    ThreadPool, cancel,
 };
 
 use crate::tools::*;

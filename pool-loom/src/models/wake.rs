@@ -1,7 +1,7 @@
 //! No task waits beside a sleeping worker, even where the tasks block until all are running.
 
+use pool_executors::__private::ext;
 use pool_executors::PoolHandle;
-use pool_executors::ext;
 
 use crate::tools::*;
 

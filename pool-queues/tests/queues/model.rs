@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use pool_core::ext::{self, Backlog, Help};
+use pool_core::__private::ext::{self, Backlog, Help};
 use pool_core::{PoolHandle, Task, TaskHandle, TaskKey, ThreadPool, WorkQueue};
 use pool_queues::{ArrayQueue, LinkedQueue, PriorityQueue, SynchronousQueue};
 use proptest::prelude::*;
