@@ -134,6 +134,10 @@ impl Drop for Attachments {
         for context in self.contexts.drain(..) {
             crate::unwind::contain(|| drop(context));
         }
+        // The alarm may be the last owner of the task's backlog, which is user code too.
+        if let Some(alarm) = self.alarm.take() {
+            crate::unwind::contain(|| drop(alarm));
+        }
     }
 }
 

@@ -421,3 +421,43 @@ fn a_replaced_plug_in_and_a_change_of_settings_may_use_the_pool() {
     assert_eq!(pool.settings().max_size, 2);
     finish(&pool);
 }
+
+#[test]
+fn a_backlog_that_only_a_deadline_kept_alive_may_panic_when_dropped() {
+    struct Brittle(PoolHandle);
+
+    impl ext::Backlog for Brittle {
+        fn pool(&self) -> &PoolHandle {
+            &self.0
+        }
+
+        fn remove(&self, _: TaskKey<'_>) -> Option<Task> {
+            None
+        }
+
+        fn help(&self, _: TaskKey<'_>) -> ext::Help {
+            ext::Help::RunIt
+        }
+    }
+
+    impl Drop for Brittle {
+        fn drop(&mut self) {
+            fail();
+        }
+    }
+
+    let _watchdog = watchdog();
+    let (pool, probe) = (fixed(1).unwrap(), Probe::new());
+    let make = || {
+        let (options, backlog) = (pool.task().timeout(PATIENCE), Brittle(pool.handle()));
+        (ext::task_with_handle(options, Arc::new(backlog), probe.task()).unwrap()).0
+    };
+    make().run();
+    drop(make());
+    let worker = || pool.submit(|| std::thread::current().id()).unwrap().join();
+    let before = worker().unwrap();
+    pool.execute_task(make()).unwrap();
+    assert_eq!(worker().unwrap(), before);
+    finish(&pool);
+    assert_eq!(probe.counts(), (2, 3));
+}
