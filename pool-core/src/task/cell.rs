@@ -176,7 +176,7 @@ impl CellRef {
 
     #[inline]
     pub(crate) fn claim(&self) -> Option<Claim> {
-        self.state.claim().then(|| Claim::won(self.clone()))
+        self.state.claim().then(|| self.won_claim())
     }
 
     /// Settles the task as cancelled unless its outcome is decided, and says whether it did.
@@ -190,9 +190,16 @@ impl CellRef {
             self.wake();
         } else {
             unwind::contain(unqueue);
-            Claim::won(self.clone()).abandon(Fate::Cancelled);
+            self.won_claim().abandon(Fate::Cancelled);
         }
         true
+    }
+
+    /// Unlike `clone` it cannot panic and lose the claim. There is one claim, so it needs no limit.
+    #[inline]
+    fn won_claim(&self) -> Claim {
+        self.state.add_reference();
+        Claim::won(Self(self.0))
     }
 }
 
@@ -208,7 +215,10 @@ impl Deref for CellRef {
 
 impl Clone for CellRef {
     fn clone(&self) -> Self {
-        self.state.add_reference();
+        if self.state.add_reference().is_crowded() {
+            drop(Self(self.0));
+            panic!("a task cannot have more than four million Cancellers at once");
+        }
         Self(self.0)
     }
 }

@@ -94,6 +94,11 @@ impl<T> TaskHandle<T> {
     }
 
     /// Something that can cancel this task without the handle.
+    ///
+    /// # Panics
+    ///
+    /// If the task already has over four million cancellers, and so does cloning one. To have
+    /// more, share one in an `Arc`.
     pub fn canceller(&self) -> Canceller {
         Canceller {
             cell: self.cell().clone(),

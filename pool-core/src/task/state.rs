@@ -102,11 +102,10 @@ impl State {
         Snapshot(self.0.fetch_and(!HANDLE, AcqRel))
     }
 
-    pub(super) fn add_reference(&self) {
-        // As in `Arc`: a count that leaked clones have pushed this far must not wrap.
-        if self.0.fetch_add(REFERENCE, Relaxed) > u32::MAX / 2 {
-            std::process::abort();
-        }
+    /// The count must not wrap, so a caller that can add any number checks
+    /// [`is_crowded`](Snapshot::is_crowded).
+    pub(super) fn add_reference(&self) -> Snapshot {
+        Snapshot(self.0.fetch_add(REFERENCE, Relaxed))
     }
 
     /// Gives up a reference, and says whether it was the last.
@@ -173,6 +172,12 @@ impl Snapshot {
     #[inline]
     pub(super) fn is_unique(self) -> bool {
         self.0 < 2 * REFERENCE
+    }
+
+    /// Half of the count is used up. The other half is more than racing threads can add.
+    #[inline]
+    pub(super) fn is_crowded(self) -> bool {
+        self.0 > u32::MAX / 2
     }
 
     #[inline]

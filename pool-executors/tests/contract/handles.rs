@@ -219,3 +219,21 @@ fn the_waker_is_called_once_whichever_way_the_task_settles() {
         assert_eq!(log.events(), ["latest"]);
     }
 }
+
+#[test]
+fn too_many_cancellers_are_a_panic_that_leaves_the_task_usable() {
+    let _watchdog = watchdog();
+    let probe = Probe::new();
+    let (task, handle) = Task::with_handle(probe.task());
+    let mut kept = Vec::new();
+    let flood = std::panic::AssertUnwindSafe(|| {
+        (0..1 << 23).for_each(|_| kept.push(handle.canceller()));
+    });
+    let panic = std::panic::catch_unwind(flood).unwrap_err();
+    assert!(panic.downcast_ref::<&str>().unwrap().contains("Canceller"));
+    assert!(kept.len() > 4_000_000);
+    assert!(kept[0].cancel());
+    drop((kept, task));
+    assert!(matches!(handle.join(), Err(JoinError::Cancelled)));
+    assert_eq!(probe.counts(), (0, 1));
+}
