@@ -122,7 +122,8 @@ struct Job<'a> {
 unsafe impl Sync for Chunk {}
 
 impl<'scope, 'env> Scope<'scope, 'env> {
-    /// Runs `body`, and then `wait`, which must not return before the slab is done.
+    /// Runs `body`, and then `wait`, which must not return before the slab is done. `shared` must
+    /// be new: a slab is done only once, so it cannot vouch for a second scope.
     pub(super) fn enter<R>(
         shared: &Arc<Shared>,
         body: impl for<'any> FnOnce(&'any Scope<'any, 'env>) -> R,
@@ -385,7 +386,8 @@ impl Claim<'_> {
         run: impl for<'any> FnOnce(Closure<'any>, TaskInfo) -> R,
     ) -> Option<R> {
         let slot: &Slot = self.slot.take()?;
-        // SAFETY: a slot with a ticket has been filled, and its only claim reads it only once.
+        // SAFETY: a slot with a ticket has been filled, and its only claim reads it only once. What
+        // the closure borrows lasts until the claim is dropped, and `run` cannot keep the closure.
         let job: Job<'_> = slot.with_mut(|job| unsafe { job.read().assume_init() });
         Some(run(job.closure, job.info))
     }

@@ -22,7 +22,8 @@ pub(crate) fn prefetch<T>(first: *const T, count: usize) {
 pub(crate) fn prefetch_to_write<T>(first: *const T, count: usize) {
     for _line in lines(first, count) {
         #[cfg(all(target_arch = "x86_64", not(miri)))]
-        // SAFETY: as for `prefetch`. A processor that lacks the instruction skips it.
+        // SAFETY: as for `prefetch`. Processors that lack the instruction skip it, except the
+        // first 64-bit Pentium 4s, which end the process.
         unsafe {
             std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nomem, nostack));
         }

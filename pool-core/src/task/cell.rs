@@ -7,8 +7,8 @@
 //!
 //! 1. No one, until a thread wins the `CLAIMED` flag. That thread gets the only [`Claim`].
 //! 2. The `Claim`, until it sets `STORED` or `FINISHED`, or clears `CLAIMED` and so goes back to 1.
-//!    It sets `STORED` only while the handle
-//!    exists and the task is unsettled; otherwise it empties the stage first.
+//!    It sets `STORED` only while the handle exists and the task is unsettled; otherwise it empties
+//!    the stage first.
 //! 3. The [`Receiver`], of which there is one, once it has seen `STORED`.
 //!
 //! The header's home belongs to the `Receiver` throughout. It is there only so that a handle is one
@@ -110,7 +110,8 @@ enum Stage<F, T> {
     Empty,
 }
 
-/// Each function needs a live cell of the type it was made for; all but `free`, its stage too.
+/// Each function needs a live cell of the type it was made for. The caller of `free` must have given
+/// up the last reference, and the caller of any other must own the stage.
 struct VTable {
     /// Runs the closure. Returns the payload of its panic, which stays in the stage.
     run: unsafe fn(NonNull<Header>) -> Option<NonNull<dyn Any + Send>>,

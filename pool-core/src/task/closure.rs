@@ -25,7 +25,7 @@ pub(super) struct VTable {
     words: u32,
 }
 
-// SAFETY: a shared reference gives no access to the captures.
+// SAFETY: through a shared reference the captures can only be copied as untyped words, never used.
 unsafe impl Sync for Closure<'_> {}
 
 impl<'a> Closure<'a> {
