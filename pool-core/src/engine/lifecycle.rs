@@ -128,6 +128,9 @@ impl Engine {
     /// Returns false, at once, where the wait could never end.
     pub(crate) fn wait_idle(&self) -> bool {
         self.wait_until(&self.progress, None, || {
+            // No worker starts meanwhile, so a guest cannot hand its work to one that the count
+            // missed and be gone before the guests are read.
+            let _roster = self.roster.lock();
             self.idle.with_sleepers(|sleeping| {
                 // A task may be taken after the first look, and leave another before the second.
                 !self.has_work() && {

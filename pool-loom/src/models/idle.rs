@@ -15,6 +15,7 @@ models! {
     against_a_worker_that_retires: 3,
     against_two_workers_falling_asleep: 2,
     against_a_task_on_its_caller: 3,
+    against_a_task_on_its_caller_that_starts_a_worker: 2,
     against_cancel: 2,
     against_shutdown: 2,
 }
@@ -57,6 +58,23 @@ fn against_a_task_on_its_caller() {
     let task = probe.around(held.waiting());
     prepare(|| beside(&pool, |pool| pool.execute(task).unwrap()));
     prepare(|| gate.count_down());
+    held.count_down();
+    assert_idle_after(&pool, &probe);
+}
+
+fn against_a_task_on_its_caller_that_starts_a_worker() {
+    let fleeting = hand_off(1).core_size(1).core_timeout(true);
+    let (pool, gate) = busy(fleeting.policy(CallerRuns), 1);
+    let (held, probe): (Latch, Probe) = (Latch::new(1), Probe::default());
+    let (handle, wait, child) = (pool.handle(), held.waiting(), probe.task());
+    let parent = move || {
+        wait();
+        handle.execute(child).unwrap();
+    };
+    prepare(|| beside(&pool, |pool| pool.execute(parent).unwrap()));
+    prepare(|| gate.count_down());
+    prepare(|| advance(TICK));
+    assert_eq!(pool.stats().pool_size, 0);
     held.count_down();
     assert_idle_after(&pool, &probe);
 }
