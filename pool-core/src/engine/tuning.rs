@@ -35,6 +35,9 @@ impl Engine {
         if new != old {
             fence(SeqCst);
             self.idle.nudge_all();
+            // A worker that is retiring by the old max size must have left the counts before they
+            // decide whether a task gets a new one.
+            drop(self.roster.lock());
             self.start_for_backlog(&old, &new);
             self.room.notify_all();
         }

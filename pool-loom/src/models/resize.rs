@@ -12,6 +12,7 @@ models! {
     lower_core_against_falling_asleep: 3,
     lower_core_against_time_out: 2,
     lower_max_against_falling_asleep: 2,
+    higher_max_against_a_surplus_worker_retiring: 2,
     shorter_keep_alive_against_falling_asleep: 3,
     extra_worker_against_falling_asleep: 3,
     time_out_called_off_against_another: 2,
@@ -56,6 +57,18 @@ fn lower_max_against_falling_asleep() {
     pool.resize(1, 1).unwrap();
     conclude();
     assert_eq!(pool.stats().pool_size, 1);
+}
+
+/// The second task needs a second worker, be it the old one or a new one.
+fn higher_max_against_a_surplus_worker_retiring() {
+    let (pool, latch): (Arc<ThreadPool>, Latch) = (cold(fixed(2)), Latch::new(2));
+    prepare(|| pool.execute(latch.meeting()).unwrap());
+    prepare(|| pool.execute(|| ()).unwrap());
+    pool.resize(1, 1).unwrap();
+    pool.resize(2, 2).unwrap();
+    pool.execute(latch.meeting()).unwrap();
+    conclude();
+    latch.wait();
 }
 
 fn shorter_keep_alive_against_falling_asleep() {
