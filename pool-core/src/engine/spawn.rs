@@ -173,18 +173,31 @@ impl Engine {
         latest: RunState,
     ) -> Result<(), NotStarted> {
         let factory: Arc<dyn ThreadFactory> = Arc::clone(&self.config.lock().factory);
+        context::enter(Role::Starting(self), || {
+            let outcome: Result<(), NotStarted> = self.start_from(&factory, duty, first, latest);
+            // If the factory has been replaced, this runs its destructor, with the place still held.
+            unwind::contain(|| drop(factory));
+            outcome
+        })
+    }
+
+    fn start_from(
+        &self,
+        factory: &Arc<dyn ThreadFactory>,
+        duty: Duty,
+        first: &mut Option<Task>,
+        latest: RunState,
+    ) -> Result<(), NotStarted> {
         let number: u64 = self.roster.lock().next_number();
         let thread: NewThread<'_> = NewThread::new(&self.name, number);
-        let builder: Builder = context::enter(Role::Starting(self), || {
-            unwind::catch(|| factory.configure(&thread))
-        })
-        .unwrap_or_else(|payload| Err(panic_as_error(payload)))
-        .map_err(NotStarted::Failed)?;
+        let builder: Builder = unwind::catch(|| factory.configure(&thread))
+            .unwrap_or_else(|payload| Err(panic_as_error(payload)))
+            .map_err(NotStarted::Failed)?;
 
         let has_task: bool = first.is_some();
         let parcel: Arc<Mutex<Option<Task>>> = Arc::new(Mutex::new(first.take()));
         let main = {
-            let (parcel, factory) = (Arc::clone(&parcel), Arc::clone(&factory));
+            let (parcel, factory) = (Arc::clone(&parcel), Arc::clone(factory));
             move |engine: &Self| {
                 let first: Option<Task> = parcel.lock().take();
                 engine.thread_main(duty, factory, first);
@@ -212,8 +225,6 @@ impl Engine {
                 handoff.give();
             }
         }
-        drop(roster);
-        unwind::contain(|| drop(factory));
         outcome
     }
 

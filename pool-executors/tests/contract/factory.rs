@@ -1,6 +1,7 @@
 //! Starting threads, and failing to.
 
 use std::error::Error;
+use std::sync::{Arc, Mutex};
 use std::{io, thread};
 
 use pool_executors::*;
@@ -234,4 +235,37 @@ fn a_blocked_submitter_is_not_left_waiting_for_a_worker_that_has_retired() {
         finish(&pool);
         assert_eq!(probe.counts(), (3 - reasons.len(), 3));
     }
+}
+
+/// A pool whose factory replaces itself and fails, so that the failed start is what drops it.
+fn with_outgoing_factory(on_drop: impl FnOnce(PoolHandle) + Send + 'static) -> Arc<ThreadPool> {
+    let pool = Arc::new(fixed(1).unwrap());
+    let (owner, handle) = (Arc::downgrade(&pool), pool.handle());
+    let capture = Mutex::new(OnDrop::new(move || on_drop(handle)));
+    pool.set_thread_factory(move |_: &NewThread<'_>| {
+        let _capture = &capture;
+        (owner.upgrade().unwrap()).set_thread_factory(Flaky::default());
+        Err(io::Error::other("out of threads"))
+    });
+    pool
+}
+
+#[test]
+fn a_failed_factory_whose_destructor_panics_costs_no_worker() {
+    let _watchdog = watchdog();
+    let pool = with_outgoing_factory(|_| fail());
+    assert_eq!(reason(pool.execute(|| {})), Reason::NoThread);
+    assert_eq!(pool.submit(|| 7).unwrap().join().unwrap(), 7);
+    finish(&pool);
+}
+
+#[test]
+fn a_failed_factory_whose_destructor_submits_does_not_wait_for_itself() {
+    let _watchdog = watchdog();
+    let log = Log::new();
+    let reasons = log.clone();
+    let pool = with_outgoing_factory(move |pool| reasons.push(reason(pool.execute(|| {}))));
+    assert_eq!(reason(pool.execute(|| {})), Reason::NoThread);
+    assert_eq!(log.events(), [Reason::NoThread]);
+    finish(&pool);
 }
