@@ -2,28 +2,48 @@
 //!
 //! # States
 //!
-//! A worker is *working* (running a task, or fetching the next), *searching* (awake with nothing
-//! to run) or *sleeping*. One word counts the searchers and the sleepers. The sleepers form a
-//! stack, so the warmest is woken first and the coldest reach their keep-alive.
+//! A worker is *working* (running user code, or fetching the next task), *searching* or *sleeping*.
+//! One word counts the searchers and the sleepers. The sleepers form a stack, so the warmest is
+//! woken first and the coldest reach their keep-alive.
+//!
+//! A searcher is awake and runs no user code. It may be spinning, about to retire, or *standing by*
+//! (see [`pace`](super::pace)), which leaves the queue to the others only while they keep draining
+//! it. So each searcher soon takes one of the two steps below. To call wakers, it stops searching.
 //!
 //! # Steps
 //!
 //! | who | writes | then, after `fence(SeqCst)`, reads | and if need be |
 //! |---|---|---|---|
 //! | a submitter | the task, to a queue | the word | wakes a sleeper, if no one is searching |
-//! | a searcher that gives up | the word: now sleeping | the queues | searches again |
-//! | the last searcher, with a task or retiring | the word: not searching | the queues | wakes a sleeper |
+//! | a searcher that lies down | the word: now sleeping | the queues, if it was the last | searches again |
+//! | a searcher that has a task, or retires | the word: not searching | the queues, if it was the last and someone sleeps | wakes a sleeper |
 //!
 //! Whoever wakes a sleeper counts it as searching at once, so later submitters wake no one more.
+//! A worker that has stood by may lie down with tasks in the queue, by the same step.
 //!
 //! # Why no wake-up is lost
 //!
-//! The fences put a submitter's step and any worker's step in one order, whatever orderings the
-//! queue uses. If the submitter is later, it sees the word: either it wakes a sleeper, or there is
-//! none, or it sees a searcher. If a worker's step is later, that worker sees the task. So a task
-//! left to the searchers is seen by each of them as it stops searching, and the last one either
-//! goes on or passes the duty to a sleeper. It does so before it runs its own task, which may
-//! block for ever.
+//! Call the word *unwatched* if it has a sleeper and no searcher. Only then can a task be stranded:
+//! with no sleeper there is no one to wake, and a searcher has a step still to take.
+//!
+//! Every write to the word is a read-modify-write, so they form one order and each writer knows
+//! the value that it leaves. Only the two searchers' steps can leave the word unwatched, and those
+//! are exactly the cases in which they read the queues. A step that leaves another searcher, or no
+//! sleeper, need not look or fence.
+//!
+//! A submitter that reads an unwatched word wakes a sleeper, unless someone just has. If it reads
+//! any other, the next step that leaves the word unwatched comes after the value that it read. That
+//! puts the submitter's fence before that step's, so the step sees the task, whatever orderings the
+//! queue uses. Its worker either goes on searching or passes the duty to a sleeper, and does so
+//! before it runs its own task, which may block for ever.
+//!
+//! A stopped pool's queue counts as empty here, since `shutdown_now` drains it.
+//!
+//! # Parking
+//!
+//! Tasks share their thread's park token, and may take it or leave one. So the token carries no
+//! meaning: a sleeper reads its flag, the state and the settings before each park, and runs no user
+//! code in between.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

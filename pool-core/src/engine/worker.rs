@@ -184,7 +184,7 @@ impl<'a> Worker<'a> {
         let engine: &Engine = self.engine;
         // Wakers are user code, so they run while someone else can still be woken for new work.
         if engine.room.is_occupied() {
-            // The queue is empty. A waiter that was told of room and never came must not keep it.
+            // A waiter that was told of room and never came must not keep it from the others.
             engine.idle.stop_searching(|| self.may_fetch());
             engine.room.notify_all();
             engine.idle.start_searching();
