@@ -3,8 +3,8 @@
 //! A thread cannot be stopped from outside, so a long task should look for the signal and return.
 //! It is raised by [`TaskHandle::cancel`](crate::TaskHandle::cancel), by a task's deadline, by
 //! [`RunningTask::signal`](crate::RunningTask::signal), and for all of a pool's tasks by
-//! [`shutdown_now`](crate::ThreadPool::shutdown_now). It belongs to one task and never reaches the
-//! next.
+//! [`shutdown_now`](crate::ThreadPool::shutdown_now), also those that run on their submitter. It
+//! belongs to one task and never reaches the next.
 //!
 //! ```
 //! use std::time::Duration;
@@ -31,8 +31,9 @@ use crate::unwind::Defer;
 pub struct Cancelled;
 
 sync::global! {
-    /// The threads in [`sleep`], by the id of their task. Keeping them here keeps cells small.
-    static SLEEPERS: Mutex<BTreeMap<usize, Thread>> = Mutex::new(BTreeMap::new());
+    /// The threads in [`sleep`], by the id of a task or pool that can signal them, and then by an
+    /// address in their stack. Keeping them here keeps cells small.
+    static SLEEPERS: Mutex<BTreeMap<(usize, usize), Thread>> = Mutex::new(BTreeMap::new());
 }
 
 /// Whether the task that this thread is running has been asked to stop. False outside a task.
@@ -44,6 +45,7 @@ pub fn is_requested() -> bool {
                 Role::Task(task) if innermost && task.state().is_signalled() => return true,
                 Role::Task(_) => innermost = false,
                 Role::Worker(worker) => return worker.is_signalled(),
+                Role::Caller(engine) if engine.has_signalled_all() => return true,
                 _ => {}
             }
         }
@@ -58,15 +60,19 @@ pub fn is_requested() -> bool {
 /// [`Cancelled`], at once, if the signal is or becomes raised.
 pub fn sleep(time: Duration) -> Result<(), Cancelled> {
     let deadline: Option<Instant> = sync::deadline_after(time);
-    let task: Option<usize> = context::with_roles(|mut roles| {
-        roles.find_map(|role| match role {
+    let me: usize = (&raw const deadline).addr();
+    // A pool knows its own threads, but not the submitters that run its tasks.
+    let _registrations: Vec<_> = context::with_roles(|roles| {
+        let signallers = roles.filter_map(|role| match role {
             Role::Task(task) => Some(task.id()),
+            Role::Caller(engine) => Some(engine.id()),
             _ => None,
-        })
-    });
-    let _registration = task.map(|task| {
-        SLEEPERS.lock().insert(task, sync::current());
-        Defer(move || drop(SLEEPERS.lock().remove(&task)))
+        });
+        let register = |id: usize| {
+            SLEEPERS.lock().insert((id, me), sync::current());
+            Defer(move || drop(SLEEPERS.lock().remove(&(id, me))))
+        };
+        signallers.map(register).collect()
     });
     while !is_requested() {
         if deadline.is_some_and(|deadline| deadline <= sync::now()) {
@@ -77,9 +83,9 @@ pub fn sleep(time: Duration) -> Result<(), Cancelled> {
     Err(Cancelled)
 }
 
-/// Wakes the task if it is in [`sleep`]. Its signal must be raised first.
-pub(crate) fn wake_sleeper(task: usize) {
-    if let Some(thread) = SLEEPERS.lock().get(&task) {
+/// Wakes whoever is in [`sleep`] for the task or pool with this id. Its signal must be raised first.
+pub(crate) fn wake_sleeper(id: usize) {
+    for (_, thread) in SLEEPERS.lock().range((id, 0)..=(id, usize::MAX)) {
         thread.unpark();
     }
 }

@@ -15,8 +15,10 @@ use crate::unwind::Defer;
 pub(crate) enum Role<'a> {
     /// Serving a pool.
     Worker(&'a Worker<'a>),
-    /// Running other code on a pool's behalf: a hook, or a task on its caller.
+    /// Running other code on a pool's behalf: a hook, or a destructor.
     Inside(&'a Engine),
+    /// Running a task that a policy left to its submitter.
+    Caller(&'a Engine),
     /// Running a pool's factory, for a worker that is already counted.
     Starting(&'a Engine),
     /// Running a task that has a handle.
@@ -94,7 +96,7 @@ impl<'a> Role<'a> {
     pub(crate) fn engine(self) -> Option<&'a Engine> {
         match self {
             Self::Worker(worker) => Some(worker.engine),
-            Self::Inside(engine) | Self::Starting(engine) => Some(engine),
+            Self::Inside(engine) | Self::Caller(engine) | Self::Starting(engine) => Some(engine),
             Self::Task(_) | Self::Holding(_) => None,
         }
     }

@@ -87,6 +87,11 @@ impl Engine {
         for slot in self.slots() {
             slot.thread.unpark();
         }
+        crate::cancel::wake_sleeper(self.id());
+    }
+
+    pub(crate) fn has_signalled_all(&self) -> bool {
+        self.signal_all.load(Acquire)
     }
 
     /// The queues decide the race with submitters: after this, a task is in one or never will be.

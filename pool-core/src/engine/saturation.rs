@@ -209,7 +209,7 @@ impl Engine {
             return Err(Refusal::new(task, Reason::ShutDown));
         };
         self.tally.ran_on_caller.fetch_add(1, Relaxed);
-        context::enter(Role::Inside(self), || task.run());
+        context::enter(Role::Caller(self), || task.run());
         Ok(())
     }
 

@@ -180,7 +180,7 @@ impl Blocked {
                             pool = Some(worker.engine.id());
                         }
                     }
-                    Role::Inside(_) | Role::Starting(_) => {}
+                    Role::Inside(_) | Role::Caller(_) | Role::Starting(_) => {}
                 }
             }
         });

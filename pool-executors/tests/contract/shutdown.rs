@@ -106,6 +106,30 @@ fn shutdown_now_signals_every_task_that_a_worker_already_has() {
 }
 
 #[test]
+fn shutdown_now_signals_tasks_that_run_on_their_callers() {
+    let _watchdog = watchdog();
+    let (pool, gate) = saturated(Queue::Synchronous, policies::CallerRuns, &Probe::new());
+    let log = Log::new();
+    let callers = [false, false, true].map(|has_handle| {
+        let (pool, log) = (pool.handle(), log.clone());
+        thread::spawn(move || {
+            let task = move || log.push(cancel::sleep(HOUR));
+            match has_handle {
+                true => drop(pool.submit(task).unwrap()),
+                false => pool.execute(task).unwrap(),
+            }
+            cancel::is_requested()
+        })
+    });
+    eventually(|| pool.stats().ran_on_caller == 3);
+    pool.shutdown_now();
+    gate.open();
+    finish(&pool);
+    assert_eq!(log.events(), [Err(cancel::Cancelled); 3]);
+    assert_eq!(callers.map(|it| it.join().unwrap()), [false; 3]);
+}
+
+#[test]
 fn the_state_only_rises_and_a_task_that_ignores_the_signal_delays_the_end() {
     let _watchdog = watchdog();
     let (pool, probe) = (fixed(1).unwrap(), Probe::new());
