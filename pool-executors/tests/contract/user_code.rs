@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex};
 
+use pool_core::__private::ext;
 use pool_executors::policies::{Abort, CallerRuns, Discard, DiscardOldest};
 use pool_executors::*;
 use pool_testkit::{Latch, PATIENCE, Probe, watchdog};

@@ -9,7 +9,7 @@ use std::panic::Location;
 use std::sync::{Arc, Mutex};
 
 use pool_core::__private::Slots;
-use pool_core::ext::{self, Backlog, Help};
+use pool_core::__private::ext::{self, Backlog, Help};
 use pool_core::{JoinError, PoolHandle, Task, TaskBuilder, TaskHandle, TaskKey};
 use pool_core::{ThreadPool, WorkQueue};
 use pool_queues::{LinkedQueue, SynchronousQueue};
