@@ -222,6 +222,10 @@ impl Slots {
     }
 
     /// Moves the tasks to the smallest buffer that is sure to hold them.
+    ///
+    /// # Panics
+    ///
+    /// As [`new`](Self::new) does for their number.
     pub fn shrink_to_fit(&mut self, position: u64) {
         let mut fitted: Self = Self::new(self.len());
         while let Some(task) = self.pop() {

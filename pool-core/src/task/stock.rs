@@ -12,12 +12,9 @@ use crate::sync;
 
 /// Holds the cell of a task whose captures and result are each up to 24 bytes.
 const BLOCK: Layout = Layout::new::<[u64; 13]>();
-/// Blocks kept, and submits remembered. Checkers should see every block freed.
-const KEPT: usize = if cfg!(any(loom, miri, sanitized)) {
-    0
-} else {
-    REMEMBERED
-};
+/// Checkers should see every block freed.
+const KEEPS_BLOCKS: bool = !cfg!(any(loom, miri, sanitized));
+/// The most submits remembered, and so the most blocks kept.
 const REMEMBERED: usize = 1024;
 /// How many cells the cache is asked for at a time.
 const STRIDE: u32 = 16;
@@ -68,7 +65,7 @@ pub(super) fn allocate<T>() -> (NonNull<T>, Serial) {
 pub(super) unsafe fn release<T>(block: NonNull<T>) {
     let keep = |stock: &mut Stock| {
         // No more than the thread has made, so one that only runs tasks keeps nothing.
-        let is_wanted: bool = stock.free.len() < stock.made.len().min(KEPT);
+        let is_wanted: bool = KEEPS_BLOCKS && stock.free.len() < stock.made.len();
         is_wanted.then(|| stock.free.push(block.cast()))
     };
     if !is_small::<T>() || with_stock(keep).flatten().is_none() {

@@ -142,7 +142,7 @@ fn a_factory_that_panics_or_asks_the_impossible_is_a_failed_start() {
     let factories: [fn(&NewThread<'_>) -> io::Result<thread::Builder>; 3] = [
         |_| panic!("no threads today"),
         |_| Ok(thread::Builder::new().name("nul\0".into())),
-        |_| Ok(thread::Builder::new().stack_size(isize::MAX as usize)),
+        |_| Ok(thread::Builder::new().stack_size(usize::MAX - (1 << 20))),
     ];
     for factory in factories {
         let pool = linked(1, 1, 1).thread_factory(factory).build().unwrap();
