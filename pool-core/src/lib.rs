@@ -72,3 +72,7 @@ pub mod __private {
         pub use crate::sync::*;
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -45,3 +45,7 @@ pub use pool_policies as policies;
 pub use pool_queues as queues;
 pub use presets::{BACKLOG, MAX_THREADS, cached, cpu_bound, fixed, io_bound, scheduled, single};
 pub use scheduler::{Every, Keep, ManualClock, ScheduledPool, Scheduler, Timed};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

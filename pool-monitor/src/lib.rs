@@ -36,3 +36,7 @@ pub use live::{Change, LivePools, LivePoolsBuilder, SettingsError};
 pub use monitor::{Monitor, MonitorBuilder};
 pub use span::CarrySpans;
 pub use watched::{Reading, Watched};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -35,3 +35,7 @@ pub use new_thread::NewThreadRuns;
 pub use pool_core::Abort;
 #[cfg(feature = "report")]
 pub use report::{AbortWithReport, Report};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -42,3 +42,7 @@ fn describe(name: &str, queue: &dyn WorkQueue, f: &mut fmt::Formatter<'_>) -> fm
         .field("capacity", &queue.capacity())
         .finish()
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
