@@ -10,6 +10,7 @@ mod package;
 mod sanitize;
 mod stress;
 mod test;
+mod workspace;
 
 use std::path::Path;
 

@@ -2,13 +2,11 @@
 
 pub(crate) mod postgres;
 
-use std::collections::BTreeMap;
-
 use anyhow::ensure;
-use serde::Deserialize;
 use xshell::{Cmd, Shell, cmd};
 
 use self::postgres::{Postgres, find_program};
+use crate::workspace::{Package, Workspace};
 
 /// Its features bring in the peers, which the tests do not need.
 const BENCHMARKS: &str = "pool-bench";
@@ -83,20 +81,9 @@ impl Args {
 
 /// Every feature of every crate but the benchmarks, as `crate/feature,...`.
 fn features(sh: &Shell) -> anyhow::Result<String> {
-    #[derive(Deserialize)]
-    struct Metadata {
-        packages: Vec<Package>,
-    }
-    #[derive(Deserialize)]
-    struct Package {
-        name: String,
-        features: BTreeMap<String, Vec<String>>,
-    }
-    let json: String = cmd!(sh, "cargo metadata --no-deps --format-version 1").read()?;
-    let metadata: Metadata = serde_json::from_str(&json)?;
-    let features: Vec<String> = (metadata.packages.iter())
+    let features: Vec<String> = (Workspace::read(sh)?.packages.iter())
         .filter(|package| package.name != BENCHMARKS)
-        .flat_map(|Package { name, features }| {
+        .flat_map(|Package { name, features, .. }| {
             features.keys().map(move |it| format!("{name}/{it}"))
         })
         .collect();
