@@ -17,6 +17,9 @@
 
 #![deny(unsafe_code)]
 
+// First, so that rustdoc lists `execute` and `submit` before the methods that other modules add.
+mod handle;
+
 mod builder;
 pub mod cancel;
 #[allow(unsafe_code)]
@@ -26,7 +29,6 @@ mod engine;
 mod error;
 mod ext;
 mod group;
-mod handle;
 mod local;
 mod plugin;
 mod pool;

@@ -41,7 +41,9 @@ pub mod unbounded;
 pub use lanes::{Keyed, Lanes};
 pub use plan::TaskPlan;
 pub use pool_core::*;
+#[doc(inline)]
 pub use pool_policies as policies;
+#[doc(inline)]
 pub use pool_queues as queues;
 pub use presets::{BACKLOG, MAX_THREADS, cached, cpu_bound, fixed, io_bound, scheduled, single};
 pub use scheduler::{Every, Keep, ManualClock, ScheduledPool, Scheduler, Timed};
