@@ -170,13 +170,18 @@ impl PoolHandle {
         Home::Pool(Some(Arc::clone(&self.engine)))
     }
 
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub(crate) fn describe(&self) -> TaskInfo {
         match self.engine.hooks.watch_submits() {
-            true => self.task().into_info(),
+            true => self.describe_for_hooks(Location::caller()),
             false => TaskInfo::at(Location::caller()),
         }
+    }
+
+    #[inline(never)]
+    fn describe_for_hooks(&self, site: &'static Location<'static>) -> TaskInfo {
+        TaskBuilder::new(self, site).into_info()
     }
 }
 
