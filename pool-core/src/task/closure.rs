@@ -58,6 +58,10 @@ impl<'a> Closure<'a> {
         let mut storage: Storage = [MaybeUninit::uninit(); 3];
         // SAFETY: the size and the alignment were just checked.
         unsafe { storage.as_mut_ptr().cast::<F>().write(code) };
+        // This has the compiler put narrow captures together in registers and store whole words.
+        // A queue's load of a word that was stored in pieces would stall the processor.
+        let [first, second, third]: Storage = storage;
+        let storage: Storage = [first, second, third];
         let vtable: &'static VTable = &const {
             VTable {
                 // SAFETY: the caller passes storage that holds an `F`, and gives it up.
