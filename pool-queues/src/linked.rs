@@ -276,20 +276,18 @@ impl Segment {
 
 impl WorkQueue for LinkedQueue {
     fn offer(&self, task: Task) -> Result<(), Task> {
-        // The usual case makes no call, and so needs no stack frame.
-        let Some(mut tail) = self.tail.inner.try_lock() else {
-            return self.offer_slowly(None, task);
-        };
-        let position: u64 = tail.open.id;
-        if tail.room == 0 {
-            return self.offer_slowly(Some(tail), task);
+        // The usual case makes no call, and so saves no registers.
+        let mut guard: Option<BriefGuard<'_, Tail>> = self.tail.inner.try_lock();
+        if let Some(tail) = guard.as_deref_mut()
+            && tail.room > 0
+            && tail.open.tasks.can_push_quickly(&task)
+        {
+            tail.open.tasks.push_quickly(task, tail.open.id);
+            tail.room -= 1;
+            self.tail.count_one();
+            return Ok(());
         }
-        if let Err(task) = tail.open.tasks.push_quickly(task, position) {
-            return self.offer_slowly(Some(tail), task);
-        }
-        tail.room -= 1;
-        self.tail.count_one();
-        Ok(())
+        self.offer_slowly(guard, task)
     }
 
     fn offer_past_bound(&self, task: Task) -> Result<(), Task> {

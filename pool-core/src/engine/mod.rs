@@ -176,6 +176,12 @@ impl Engine {
             || !self.resumed.is_empty()
     }
 
+    /// Whether there are more workers than the max size.
+    #[inline]
+    fn has_surplus(&self) -> bool {
+        self.alive.load(Relaxed) > self.max.load(Relaxed)
+    }
+
     fn is_sealed(&self) -> bool {
         self.sealed.load(Acquire)
     }

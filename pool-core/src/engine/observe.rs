@@ -89,6 +89,12 @@ impl HookSet {
 }
 
 impl Engine {
+    /// Whether hooks or a tracker take part in every run.
+    #[inline]
+    pub(super) fn watches_tasks(&self) -> bool {
+        !self.hooks.is_empty() || self.trackers.load(Relaxed) > 0
+    }
+
     pub(crate) fn stats(&self) -> Stats {
         let settings: Settings = self.settings();
         let queued: usize = self.queued();

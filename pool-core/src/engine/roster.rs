@@ -92,8 +92,10 @@ pub(crate) struct Tracked {
 }
 
 impl Own {
+    /// Counts the run in progress, and goes back to the one that it was inside, or to 0.
     #[inline]
-    pub(super) fn count_run(&self, has_panicked: bool) {
+    pub(super) fn end_run(&self, outer_run: u64, has_panicked: bool) {
+        self.run.store(outer_run, Relaxed);
         if has_panicked {
             self.panicked
                 .store(self.panicked.load(Relaxed) + 1, Release);

@@ -1,7 +1,9 @@
 //! Running one task: counters, panics, and the order in which its end is made known.
 
 use std::any::Any;
+use std::mem::ManuallyDrop;
 
+use super::roster::Own;
 use super::watch::{Watch, enter_contexts, exit_contexts};
 use super::{Engine, Worker};
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
@@ -11,7 +13,7 @@ use crate::task::cell::{Claim, Ticket};
 use crate::task::closure::Closure;
 use crate::task::state::Fate;
 use crate::unwind::{self, Defer, Payload};
-use crate::{MAX_INLINE_DEPTH, Task, TaskContext, TaskInfo, sync};
+use crate::{MAX_INLINE_DEPTH, Task, TaskContext, TaskInfo, WorkQueue, sync};
 
 /// Whether the worker is free once a task has run, or has more on its stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,43 +24,39 @@ pub(crate) enum Afterwards {
 
 impl Worker<'_> {
     /// Runs the queue's next task, if there is one. It is [`run_polled`](Self::run_polled) with
-    /// short cuts that leave the task where it lies, for a pool with no hand-off.
+    /// short cuts that keep the task in registers, for a pool with no hand-off. The arguments are
+    /// this worker's own, which its loop need not then look up for each task.
     #[inline(always)]
-    pub(super) fn poll_and_run(&self) -> bool {
-        let engine: &Engine = self.engine;
-        let mut polled: Option<Task> = engine.queue.poll();
-        let Some(task) = &polled else { return false };
-        let is_bare: bool = !matches!(&task.body, Body::Plain(closure) if closure.is_carrier())
-            && task.info.details().is_none()
-            && !self.is_watched(&task.info);
-        fence(SeqCst);
-        if !is_bare || engine.room.is_occupied() {
-            self.run_taken(&mut polled);
-            return true;
-        }
-        match polled {
+    pub(super) fn poll_and_run(&self, engine: &Engine, queue: &dyn WorkQueue, own: &Own) -> bool {
+        let offer_room = || {
+            fence(SeqCst);
+            engine.room.notify_one();
+        };
+        match queue.poll() {
+            None => return false,
             Some(Task {
                 body: Body::Plain(closure),
                 info,
-            }) => {
-                self.begin();
+            }) if info.details().is_none() && !closure.is_carrier() && !engine.watches_tasks() => {
+                // `offer_room` never unwinds, and with nothing to drop the compiler knows enough.
+                let parts: ManuallyDrop<(Closure<'_>, TaskInfo)> =
+                    ManuallyDrop::new((closure, info));
+                offer_room();
+                let (closure, info): (Closure<'_>, TaskInfo) = ManuallyDrop::into_inner(parts);
+                self.begin(own);
                 let has_panicked: bool = self.call(closure, info).map(unwind::dispose).is_some();
-                self.end(0, has_panicked);
+                own.end_run(0, has_panicked);
             }
             Some(Task {
                 body: Body::Shared(ticket),
-                ..
-            }) => self.run_ticket(ticket, None, Afterwards::Free),
-            None => {}
+                info,
+            }) if info.details().is_none() => {
+                offer_room();
+                self.run_ticket(ticket, None, Afterwards::Free);
+            }
+            Some(task) => self.run_polled(task),
         }
         true
-    }
-
-    #[inline(never)]
-    fn run_taken(&self, polled: &mut Option<Task>) {
-        if let Some(task) = polled.take() {
-            self.run_accepted(task);
-        }
     }
 
     #[inline(never)]
@@ -69,7 +67,7 @@ impl Worker<'_> {
     }
 
     /// Runs a task that has just left a queue, after telling a blocked submitter of its slot.
-    #[inline]
+    #[inline(never)]
     pub(super) fn run_polled(&self, task: Task) {
         fence(SeqCst);
         self.run_accepted(task);
@@ -149,13 +147,13 @@ impl Worker<'_> {
         info: TaskInfo,
         on_panic: impl FnOnce(Payload) -> P,
     ) -> Option<P> {
-        let outer_run: u64 = self.begin();
+        let outer_run: u64 = self.begin(&self.slot.own);
         let panic: Option<Payload> = match self.is_watched(&info) {
             true => self.call_watched(closure, info),
             false => self.call(closure, info),
         };
         let panic: Option<P> = panic.map(on_panic);
-        self.end(outer_run, panic.is_some());
+        self.slot.own.end_run(outer_run, panic.is_some());
         panic
     }
 
@@ -173,12 +171,12 @@ impl Worker<'_> {
         if has_expired(&claim.header().info) {
             return claim.abandon(Fate::Expired);
         }
-        let outer_run: u64 = self.begin();
+        let outer_run: u64 = self.begin(&self.slot.own);
         let has_panicked: bool = match self.is_watched(queued.unwrap_or(&claim.header().info)) {
             true => self.run_watched(&mut claim, queued),
             false => claim.run().is_some(),
         };
-        self.end(outer_run, has_panicked);
+        self.slot.own.end_run(outer_run, has_panicked);
         // The joiner may submit again at once, and must find this worker free.
         if afterwards == Afterwards::Free && self.holds_credit.get() {
             claim.deliver();
@@ -205,17 +203,11 @@ impl Worker<'_> {
     }
 
     #[inline]
-    fn begin(&self) -> u64 {
-        let outer_run: u64 = self.slot.own.run.load(Relaxed);
+    fn begin(&self, own: &Own) -> u64 {
+        let outer_run: u64 = own.run.load(Relaxed);
         self.runs.set(self.runs.get() + 1);
-        self.slot.own.run.store(self.runs.get(), Relaxed);
+        own.run.store(self.runs.get(), Relaxed);
         outer_run
-    }
-
-    #[inline]
-    fn end(&self, outer_run: u64, has_panicked: bool) {
-        self.slot.own.run.store(outer_run, Relaxed);
-        self.slot.own.count_run(has_panicked);
     }
 
     #[inline]
@@ -231,9 +223,7 @@ impl Worker<'_> {
 
     #[inline]
     fn is_watched(&self, info: &TaskInfo) -> bool {
-        !self.engine.hooks.is_empty()
-            || self.engine.trackers.load(Relaxed) > 0
-            || info.attachments().is_some()
+        self.engine.watches_tasks() || info.attachments().is_some()
     }
 }
 

@@ -6,11 +6,12 @@ use std::time::Instant;
 
 use super::idle::Counts;
 use super::pace::{Pace, Rate};
+use super::roster::Own;
 use super::{Engine, Slot};
 use crate::local::Locals;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::atomic::fence;
-use crate::{Settings, Task, TaskInfo, sync, unwind};
+use crate::{Settings, Task, TaskInfo, WorkQueue, sync, unwind};
 
 /// The part of a worker that only its own thread sees.
 pub(crate) struct Worker<'a> {
@@ -79,31 +80,47 @@ impl<'a> Worker<'a> {
         let mut pace: Pace = Pace::new();
         let mut crowding: Option<Rate> = None;
         loop {
-            for _ in 0..pace.beat() {
-                let has_run: bool =
-                    crowding.is_none() && self.has_only_the_queue() && self.poll_and_run();
-                if !has_run && !self.run_next(&mut pace, crowding.take()) {
-                    return;
+            let mut left: u32 = pace.beat();
+            while left > 0 {
+                if crowding.is_none() {
+                    left = self.run_from_queue(left);
+                }
+                if left > 0 {
+                    if !self.run_next(&mut pace, crowding.take()) {
+                        return;
+                    }
+                    left -= 1;
                 }
             }
             crowding = pace.end_beat(self.engine);
         }
     }
 
-    /// Whether `fetch` would do no more than poll the queue.
-    #[inline]
-    fn has_only_the_queue(&self) -> bool {
+    /// Runs up to `left` tasks, for as long as `fetch` would do no more than poll the queue.
+    /// Returns how many are left.
+    #[inline(never)]
+    fn run_from_queue(&self, mut left: u32) -> u32 {
         let engine: &Engine = self.engine;
-        engine.handoff.is_none()
+        if engine.handoff.is_some() {
+            return left;
+        }
+        let (queue, own): (&dyn WorkQueue, &Own) = (&*engine.queue, &self.slot.own);
+        while left > 0
             && engine.resumed.is_empty()
             && !engine.ctl.load().is_stopped()
-            && !self.is_surplus()
+            && !engine.has_surplus()
+            && self.poll_and_run(engine, queue, own)
+        {
+            left -= 1;
+        }
+        left
     }
 
     /// Finds a task and runs it, or retires and returns false.
     #[inline(never)]
     fn run_next(&self, pace: &mut Pace, crowding: Option<Rate>) -> bool {
-        let should_fetch: bool = crowding.is_none() && !self.is_surplus() && self.may_fetch();
+        let should_fetch: bool =
+            crowding.is_none() && !self.engine.has_surplus() && self.may_fetch();
         let fetched: Option<Task> = should_fetch.then(|| self.fetch()).flatten();
         let Some(task) = fetched.or_else(|| self.search(pace, crowding)) else {
             return false;
@@ -138,11 +155,6 @@ impl<'a> Worker<'a> {
         }
     }
 
-    #[inline]
-    fn is_surplus(&self) -> bool {
-        self.engine.alive.load(Relaxed) > self.engine.max.load(Relaxed)
-    }
-
     /// Waits for a task as a searcher and a sleeper. `None` means that the worker has retired.
     #[inline(never)]
     fn search(&self, pace: &mut Pace, crowding: Option<Rate>) -> Option<Task> {
@@ -152,7 +164,7 @@ impl<'a> Worker<'a> {
         let mut is_spare: bool = crowding.is_some_and(|rate| pace.stand_by(engine, rate));
         let mut idle_since: Option<Instant> = None;
         loop {
-            if self.is_surplus() && self.retire(Leave::Surplus) {
+            if self.engine.has_surplus() && self.retire(Leave::Surplus) {
                 return None;
             }
             // Read before looking: once sealed, an empty queue stays empty.
@@ -202,7 +214,7 @@ impl<'a> Worker<'a> {
             engine.progress.notify_all();
         }
         while self.slot.is_asleep.load(Acquire) && !engine.is_sealed() {
-            if self.is_surplus() {
+            if self.engine.has_surplus() {
                 return Some(Leave::Surplus);
             }
             let settings: Settings = engine.settings();

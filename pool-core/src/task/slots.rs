@@ -129,22 +129,25 @@ impl Slots {
         self.pushable = u32::from(self.asked_to_write).min(self.words.len() as u32 - 2);
     }
 
-    /// [`push`](Self::push), if that takes only a few instructions and no call.
-    ///
-    /// # Errors
-    ///
-    /// Otherwise it gives the task back.
+    /// Whether appending `task` takes only a few instructions and no call.
     #[inline(always)]
-    pub fn push_quickly(&mut self, task: Task, position: u64) -> Result<(), Task> {
-        // SAFETY: below `pushable` there is a last run, and room. `task` is forgotten once copied.
-        unsafe {
-            if self.end >= self.pushable || !self.belongs_in_last_run(&task) {
-                return Err(task);
-            }
-            self.append(&task, position);
-        }
-        std::mem::forget(task);
-        Ok(())
+    pub fn can_push_quickly(&self, task: &Task) -> bool {
+        // SAFETY: below `pushable` there is a last run.
+        self.end < self.pushable && unsafe { self.belongs_in_last_run(task) }
+    }
+
+    /// As [`push`](Self::push).
+    ///
+    /// # Panics
+    ///
+    /// Unless it [can be done quickly](Self::can_push_quickly).
+    #[inline(always)]
+    pub fn push_quickly(&mut self, task: Task, position: u64) {
+        let task: ManuallyDrop<Task> = ManuallyDrop::new(task);
+        assert!(self.can_push_quickly(&task));
+        // SAFETY: the last run is one for `task`, below `pushable` there is room, and `task` is
+        // never dropped.
+        unsafe { self.append(&task, position) };
     }
 
     /// Takes the oldest task.

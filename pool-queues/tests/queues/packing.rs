@@ -142,13 +142,16 @@ impl Store {
     fn offer(&mut self, task: Task) -> Result<(), Task> {
         match self {
             Self::Queue(queue) => queue.offer(task),
-            Self::Segment(slots) => match slots.push_quickly(task, 0) {
-                Err(task) if !slots.is_full() => {
+            Self::Segment(slots) => {
+                if slots.can_push_quickly(&task) {
+                    slots.push_quickly(task, 0);
+                } else if slots.is_full() {
+                    return Err(task);
+                } else {
                     slots.push(task, 0);
-                    Ok(())
                 }
-                outcome => outcome,
-            },
+                Ok(())
+            }
         }
     }
 
