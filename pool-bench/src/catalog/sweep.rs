@@ -1,5 +1,7 @@
 //! Inputs that the pool was not tuned on, one axis at a time.
 
+use std::cmp::Ordering;
+
 use pool_executors::{BACKLOG, MAX_THREADS};
 
 use super::features::{MAPS, SCHEDULERS};
@@ -114,8 +116,13 @@ fn sizes(base: Job) -> Vec<Row> {
     }
     for (batch, tasks) in [(10, 5000), (1000, 50_000), (100_000, 100_000), (10_000_000, 10_000_000)] {
         let row: Row = case(&format!("backlog-{batch}"), "queue behind held workers, then drain", Job { work: Work::Backlog, batch, tasks, ..base });
-        // The other peers need many seconds for one round of the largest.
-        rows.push(if batch > base.tasks { row.against(&["rayon", "channel", "java-fjp"]) } else { row });
+        rows.push(match batch.cmp(&base.tasks) {
+            // Held many times a round, ForkJoinPool can fail to start the last holding task.
+            Ordering::Less => row.against(&[&RUST_PEERS[..], &["java-tpe"]].concat()),
+            Ordering::Equal => row,
+            // The other peers need many seconds for one round of the largest.
+            Ordering::Greater => row.against(&["rayon", "channel", "java-fjp"]),
+        });
     }
     rows
 }
