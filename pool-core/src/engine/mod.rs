@@ -115,8 +115,10 @@ impl Engine {
         config: Config,
     ) -> Arc<Self> {
         let settings: Settings = config.settings;
-        let hands_off: bool =
-            settings.growth == Growth::ThreadsFirst || settings.queue_capacity == Some(0);
+        // A task that is handed over and one that is queued can pass each other. With its one
+        // worker, an ordered pool has no threads to put first anyway.
+        let hands_off: bool = (settings.growth == Growth::ThreadsFirst && !ordered)
+            || settings.queue_capacity == Some(0);
         let trackers: usize =
             usize::from(hooks.wants_times()) + usize::from(config.policy.tracks_tasks());
         static POOLS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);

@@ -11,6 +11,7 @@ mod handles;
 mod hooks;
 #[cfg(target_os = "linux")]
 mod kernel;
+mod order;
 mod presets;
 mod properties;
 mod races;
