@@ -75,7 +75,7 @@ pub fn sleep(time: Duration) -> Result<(), Cancelled> {
         signallers.map(register).collect()
     });
     while !is_requested() {
-        if deadline.is_some_and(|deadline| deadline <= sync::now()) {
+        if sync::has_passed(deadline) {
             return Ok(());
         }
         sync::park_until(deadline);

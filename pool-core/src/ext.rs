@@ -19,7 +19,6 @@ pub use series::Series;
 pub use ticket::Ticket;
 
 use crate::context::{self, Role};
-use crate::engine::Afterwards;
 pub use crate::engine::{Alarm, Closing, Hold, Tenant};
 use crate::task::closure::Closure;
 use crate::task::{Body, Home};
@@ -116,8 +115,7 @@ pub fn carrier(info: TaskInfo, code: impl FnOnce() + Send + 'static) -> Task {
 pub fn run(pool: &PoolHandle, task: Task) {
     let mut task: Option<Task> = Some(task);
     context::with_worker_of(&pool.engine, |worker| {
-        task.take()
-            .map(|task| worker.run_carried(task, Afterwards::Busy))
+        task.take().map(|task| worker.run_carried(task))
     });
     if let Some(task) = task {
         task.run();

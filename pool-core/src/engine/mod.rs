@@ -23,7 +23,7 @@ use crossbeam_utils::CachePadded;
 
 pub(crate) use observe::{HookSet, Luggage};
 pub(crate) use roster::Slot;
-pub(crate) use run::{Afterwards, run_unobserved};
+pub(crate) use run::run_unobserved;
 pub use saturation::Saturation;
 pub(crate) use spawn::NotStarted;
 pub use tenants::{Closing, Hold, Tenant};

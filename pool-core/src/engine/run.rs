@@ -17,7 +17,7 @@ use crate::{MAX_INLINE_DEPTH, Task, TaskContext, TaskInfo, WorkQueue, sync};
 
 /// Whether the worker is free once a task has run, or has more on its stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Afterwards {
+enum Afterwards {
     Free,
     Busy,
 }
@@ -92,9 +92,9 @@ impl Worker<'_> {
     }
 
     /// Runs a task on behalf of a carrier, or of a join.
-    pub(crate) fn run_carried(&self, task: Task, afterwards: Afterwards) {
+    pub(crate) fn run_carried(&self, task: Task) {
         match self.slot.own.run.load(Relaxed) {
-            0 => self.run(task, afterwards),
+            0 => self.run(task, Afterwards::Busy),
             _ => self.nested(|| self.run(task, Afterwards::Busy)),
         }
     }
@@ -232,9 +232,8 @@ impl Worker<'_> {
 pub(crate) fn run_unobserved(task: Task) {
     match task.body {
         Body::Plain(closure) => {
-            let contexts: Vec<Box<dyn TaskContext>> = enter_contexts(&task.info);
-            let mut contexts: Option<Vec<Box<dyn TaskContext>>> = Some(contexts);
-            let _exit = Defer(|| contexts.take().into_iter().for_each(exit_contexts));
+            let mut contexts: Vec<Box<dyn TaskContext>> = enter_contexts(&task.info);
+            let _exit = Defer(|| exit_contexts(std::mem::take(&mut contexts)));
             closure.call();
         }
         Body::Shared(ticket) => run_ticket_unobserved(ticket),
@@ -257,5 +256,5 @@ fn run_ticket_unobserved(ticket: Ticket) {
 /// The timer may be late, and a task must not start after its deadline.
 #[inline]
 fn has_expired(info: &TaskInfo) -> bool {
-    info.deadline().is_some_and(|at| at <= sync::now())
+    sync::has_passed(info.deadline())
 }

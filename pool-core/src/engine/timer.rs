@@ -92,7 +92,7 @@ impl Timer {
                 return;
             }
             let next: Option<Instant> = state.alarms.keys().next().and_then(|key| key.0.ok());
-            if next.is_some_and(|time| time <= sync::now()) {
+            if sync::has_passed(next) {
                 let (_, callback) = state.alarms.pop_first().expect("it was just seen");
                 drop(state);
                 unwind::contain(callback);

@@ -221,7 +221,7 @@ impl<'a> Worker<'a> {
             let deadline: Option<Instant> = (engine.alive.load(Relaxed) > settings.floor())
                 .then(|| idle_since.checked_add(settings.keep_alive))
                 .flatten();
-            if deadline.is_some_and(|deadline| deadline <= sync::now()) {
+            if sync::has_passed(deadline) {
                 return Some(Leave::TimedOut);
             }
             sync::park_until(deadline);

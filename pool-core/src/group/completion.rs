@@ -213,7 +213,7 @@ impl<'a, T> Waiter<'a, T> {
         if inbox.has_mail() {
             return Ok(());
         }
-        if deadline.is_some_and(|deadline| deadline <= sync::now()) {
+        if sync::has_passed(deadline) {
             return Err(Interruption::TimedOut);
         }
         if wait::spin_as_guest(|| inbox.has_mail()) {

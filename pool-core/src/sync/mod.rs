@@ -42,3 +42,9 @@ pub fn dally(time: Duration) {
 pub fn deadline_after(limit: Duration) -> Option<Instant> {
     now().checked_add(limit)
 }
+
+/// Whether `time` has come. `None` never does, and costs no clock read.
+#[inline]
+pub fn has_passed(time: Option<Instant>) -> bool {
+    time.is_some_and(|time| time <= now())
+}

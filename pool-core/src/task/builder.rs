@@ -176,8 +176,7 @@ impl<'a> TaskBuilder<'a> {
 /// The timer cannot take a task out of the queue if it expires on its way in.
 #[inline]
 fn free_slot_if_expired<T>(handle: TaskHandle<T>) -> TaskHandle<T> {
-    let has_passed = |deadline: Instant| deadline <= sync::now();
-    if handle.info().deadline().is_some_and(has_passed) && handle.cell().state().is_claimed() {
+    if sync::has_passed(handle.info().deadline()) && handle.cell().state().is_claimed() {
         handle.home().remove(handle.cell());
     }
     handle

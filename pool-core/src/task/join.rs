@@ -55,7 +55,7 @@ pub(crate) fn wait(
     if is_met() {
         return Ok(());
     }
-    if deadline.is_some_and(|deadline| deadline <= sync::now()) {
+    if sync::has_passed(deadline) {
         return Err(Interruption::TimedOut);
     }
     // Right behind a worker, a joiner takes each cell from its cache just as it is needed there.

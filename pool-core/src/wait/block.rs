@@ -54,18 +54,17 @@ pub(crate) fn block<'a, T>(
         is_raised: AtomicBool::new(false),
     });
     let waker: Waker = Waker::from(Arc::clone(&signal));
-    let has_passed = |time: Option<Instant>| time.is_some_and(|time| time <= sync::now());
     loop {
         let wait: Wait<'a> = match look(&waker) {
             Step::Done(value) => return Ok(value),
             Step::Wait(wait) => wait,
         };
-        if has_passed(deadline) {
+        if sync::has_passed(deadline) {
             return Err(Interruption::TimedOut);
         }
         let _entry = graph::enter(&wait, &signal).map_err(Interruption::Deadlock)?;
         let until: Option<Instant> = deadline.into_iter().chain(wait.retry_at).min();
-        while !signal.is_raised() && !has_passed(until) {
+        while !signal.is_raised() && !sync::has_passed(until) {
             sync::park_until(until);
         }
         drop(_entry);
