@@ -26,28 +26,27 @@ fn below_the_core_size_each_task_starts_a_worker_even_if_others_are_idle() {
 #[test]
 fn tasks_fill_the_core_then_the_queue_then_the_extra_threads() {
     let _watchdog = watchdog();
-    for queue in Queue::STORING {
-        let (pool, probe) = (queue.pool(2, 4, 2).build().unwrap(), Probe::new());
-        let gate = Gate::new();
-        for expected in [(1, 0), (2, 0), (2, 1), (2, 2), (3, 2), (4, 2)] {
-            pool.execute(gate.announced(probe.task()).0).unwrap();
-            assert_eq!(shape(&pool), expected, "{queue:?}");
-        }
-        assert_eq!(reason(pool.execute(probe.task())), Reason::Full);
-        gate.open();
-        finish(&pool);
-        assert_eq!(probe.counts(), (6, 7));
-    }
+    fills_in_order(
+        |builder| builder,
+        [(1, 0), (2, 0), (2, 1), (2, 2), (3, 2), (4, 2)],
+    );
 }
 
 #[test]
 fn threads_first_growth_fills_the_extra_threads_before_the_queue() {
     let _watchdog = watchdog();
+    fills_in_order(
+        |builder| builder.growth(Growth::ThreadsFirst),
+        [(1, 0), (2, 0), (3, 0), (4, 0), (4, 1), (4, 2)],
+    );
+}
+
+/// Fills a pool of 2 to 4 workers and 2 slots, checking its workers and queue after each task.
+fn fills_in_order(adjust: fn(PoolBuilder) -> PoolBuilder, shapes: [(usize, usize); 6]) {
     for queue in Queue::STORING {
-        let builder = queue.pool(2, 4, 2).growth(Growth::ThreadsFirst);
-        let (pool, probe) = (builder.build().unwrap(), Probe::new());
+        let (pool, probe) = (adjust(queue.pool(2, 4, 2)).build().unwrap(), Probe::new());
         let gate = Gate::new();
-        for expected in [(1, 0), (2, 0), (3, 0), (4, 0), (4, 1), (4, 2)] {
+        for expected in shapes {
             pool.execute(gate.announced(probe.task()).0).unwrap();
             assert_eq!(shape(&pool), expected, "{queue:?}");
         }
