@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::engine::{Config, Engine, HookSet};
+use crate::engine::{Config, Engine, HookSet, Policy};
 use crate::{
     Abort, ConfigError, Growth, Hooks, PoolHandle, RejectionPolicy, Settings, ThreadFactory,
     ThreadPool, Threads, WorkQueue,
@@ -23,7 +23,7 @@ pub struct PoolBuilder {
     core_timeout: bool,
     growth: Growth,
     ordered: bool,
-    policy: Arc<dyn RejectionPolicy>,
+    policy: Policy,
     factory: Arc<dyn ThreadFactory>,
     hooks: Vec<Box<dyn Hooks>>,
 }
@@ -80,7 +80,7 @@ impl PoolBuilder {
 
     /// Sets what becomes of a task that the pool has no place for. The default is [`Abort`].
     pub fn policy(mut self, policy: impl RejectionPolicy) -> Self {
-        self.policy = Arc::new(policy);
+        self.policy = Policy::new(policy);
         self
     }
 
@@ -127,11 +127,17 @@ impl PoolBuilder {
         }
         let config: Config = Config {
             settings,
-            policy: self.policy,
             factory: self.factory,
         };
         let hooks: HookSet = HookSet::new(self.hooks);
-        let engine: Arc<Engine> = Engine::new(name.into(), self.queue, hooks, self.ordered, config);
+        let engine: Arc<Engine> = Engine::new(
+            name.into(),
+            self.queue,
+            hooks,
+            self.ordered,
+            config,
+            self.policy,
+        );
         Ok(ThreadPool::new(PoolHandle { engine }))
     }
 
@@ -145,7 +151,7 @@ impl PoolBuilder {
             core_timeout: false,
             growth: Growth::default(),
             ordered: false,
-            policy: Arc::new(Abort),
+            policy: Policy::new(Abort),
             factory: Arc::new(Threads::new()),
             hooks: Vec::new(),
         }

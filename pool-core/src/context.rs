@@ -66,9 +66,15 @@ pub(crate) fn with_roles<R>(look: impl for<'a> FnOnce(Roles<'a>) -> R) -> R {
 /// Calls `code` if this thread is serving `engine`.
 #[inline]
 pub(crate) fn with_worker_of<R>(engine: &Engine, code: impl FnOnce(&Worker<'_>) -> R) -> Option<R> {
+    with_worker_in(engine.id(), code)
+}
+
+/// As [`with_worker_of`], for the pool with this id.
+#[inline]
+pub(crate) fn with_worker_in<R>(pool: usize, code: impl FnOnce(&Worker<'_>) -> R) -> Option<R> {
     with_roles(|mut roles| {
         let worker: Option<&Worker<'_>> = roles.find_map(|role| match role {
-            Role::Worker(worker) if ptr::eq(worker.engine, engine) => Some(worker),
+            Role::Worker(worker) if worker.engine.id() == pool => Some(worker),
             _ => None,
         });
         worker.map(code)

@@ -60,6 +60,7 @@ impl Ctl {
     }
 
     /// Counts one more worker, if there are fewer than `bound` and the state is at most `latest`.
+    #[inline]
     pub fn reserve(&self, bound: usize, latest: RunState) -> bool {
         self.update(|now| {
             (now.at_most(latest) && now.count() < bound.min(MAX_SIZE)).then(|| Snapshot(now.0 + 1))

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::borrow::Cow;
 use std::error::Error;
+use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, io};
 
@@ -72,9 +73,11 @@ pub enum JoinError {
 }
 
 /// A task's panic.
-pub struct Panic {
+pub struct Panic(Box<Caught>);
+
+struct Caught {
     /// The mutex is never locked: it makes the payload `Sync`.
-    payload: Box<Mutex<unwind::Payload>>,
+    payload: Mutex<unwind::Payload>,
     message: Option<Box<str>>,
 }
 
@@ -129,24 +132,30 @@ impl Rejected {
         self.0.task
     }
 
+    #[inline(always)]
     pub(crate) fn by(
         engine: &Engine,
         task: Task,
         reason: Reason,
         cause: Option<io::Error>,
     ) -> Self {
-        Self(Box::new(Rejection {
+        let sizes: Sizes = Sizes {
+            workers: engine.pool_size(),
+            max_size: engine.max_size(),
+            queued: engine.queued(),
+            capacity: engine.queue.capacity(),
+        };
+        let cause: Option<io::Error> = cause.filter(|_| reason == Reason::NoThread);
+        // Allocated first, so that it is not put together on the stack and then copied.
+        let place: Box<MaybeUninit<Rejection>> = Box::new_uninit();
+        let rejection: Rejection = Rejection {
+            pool: Arc::clone(&engine.name),
             task,
             reason,
-            pool: Arc::clone(&engine.name),
-            sizes: Some(Sizes {
-                workers: engine.pool_size(),
-                max_size: engine.max_size(),
-                queued: engine.queued(),
-                capacity: engine.queue.capacity(),
-            }),
-            cause: cause.filter(|_| reason == Reason::NoThread),
-        }))
+            sizes: Some(sizes),
+            cause,
+        };
+        Self(Box::write(place, rejection))
     }
 }
 
@@ -198,20 +207,20 @@ impl fmt::Display for Reason {
 impl Panic {
     /// The panic's text, if its payload is a string.
     pub fn message(&self) -> Option<&str> {
-        self.message.as_deref()
+        self.0.message.as_deref()
     }
 
     /// The payload, to inspect or to pass to [`std::panic::resume_unwind`].
     pub fn into_payload(self) -> Box<dyn Any + Send> {
-        (self.payload.into_inner()).unwrap_or_else(PoisonError::into_inner)
+        (self.0.payload.into_inner()).unwrap_or_else(PoisonError::into_inner)
     }
 
     #[cold]
     pub(crate) fn new(payload: unwind::Payload) -> Self {
-        Self {
+        Self(Box::new(Caught {
             message: unwind::message(&*payload).map(Box::from),
-            payload: Box::new(Mutex::new(payload)),
-        }
+            payload: Mutex::new(payload),
+        }))
     }
 }
 
@@ -226,7 +235,7 @@ impl fmt::Display for Panic {
 
 impl fmt::Debug for Panic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Panic").field(&self.message).finish()
+        f.debug_tuple("Panic").field(&self.0.message).finish()
     }
 }
 

@@ -19,6 +19,7 @@ pub use series::Series;
 pub use ticket::Ticket;
 
 use crate::context::{self, Role};
+use crate::engine::Callback;
 pub use crate::engine::{Alarm, Closing, Hold, Tenant};
 use crate::task::closure::Closure;
 use crate::task::{Body, Home};
@@ -70,7 +71,7 @@ pub fn register(pool: &PoolHandle, tenant: Weak<dyn Tenant>) {
 /// wait in the queue.
 #[inline]
 pub fn delayed(mut options: TaskBuilder<'_>, delay: Duration) -> TaskBuilder<'_> {
-    options.delay = delay;
+    options.options.delay = delay;
     options
 }
 
@@ -187,5 +188,6 @@ pub fn alarm(
     time: Option<Instant>,
     callback: impl FnOnce() + Send + 'static,
 ) -> io::Result<Alarm> {
-    pool.engine.set_alarm(time, Box::new(callback))
+    pool.engine
+        .set_alarm(time, Callback::Call(Box::new(callback)))
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::context::{self, Role};
-use crate::engine::Engine;
-use crate::task::Home;
+use crate::engine::{Engine, OwnPolicy, Under};
+use crate::task::{Home, cell};
 use crate::{
-    Rejected, RunState, Settings, Stats, Task, TaskBuilder, TaskHandle, TaskInfo, Tracking,
+    Abort, Rejected, RunState, Settings, Stats, TaskBuilder, TaskHandle, TaskInfo, Tracking,
     WorkerInfo, sync,
 };
 
@@ -38,8 +38,7 @@ impl PoolHandle {
     #[inline]
     #[track_caller]
     pub fn execute(&self, code: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.engine
-            .execute(Task::plain(code, self.describe()), None)
+        (self.engine).execute_code(code, Location::caller(), OwnPolicy)
     }
 
     /// Runs `code` on the pool, and returns a handle to its result.
@@ -53,8 +52,7 @@ impl PoolHandle {
         &self,
         code: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, Rejected> {
-        let (task, handle) = Task::shared(code, self.describe(), self.home());
-        self.engine.execute(task, None).map(|()| handle)
+        self.submit_under(code, self.describe(), OwnPolicy)
     }
 
     /// As [`execute`](Self::execute), but it skips the policy, and so never waits for room.
@@ -65,7 +63,7 @@ impl PoolHandle {
     #[inline]
     #[track_caller]
     pub fn try_execute(&self, code: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.task().never_waiting().execute(code)
+        self.engine.execute_code(code, Location::caller(), Abort)
     }
 
     /// As [`submit`](Self::submit), but it skips the policy, and so never waits for room.
@@ -79,7 +77,7 @@ impl PoolHandle {
         &self,
         code: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, Rejected> {
-        self.task().never_waiting().submit(code)
+        self.submit_under(code, self.describe(), Abort)
     }
 
     /// As [`submit`](Self::submit), for async code on any runtime. It skips the policy and awaits
@@ -119,6 +117,7 @@ impl PoolHandle {
     }
 
     /// Where the pool is in its life.
+    #[inline]
     pub fn state(&self) -> RunState {
         self.engine.ctl.load().state()
     }
@@ -167,21 +166,35 @@ impl PoolHandle {
 
     #[inline]
     pub(crate) fn home(&self) -> Home {
-        Home::Pool(Some(Arc::clone(&self.engine)))
+        Home::of(&self.engine)
     }
 
     #[inline(always)]
     #[track_caller]
     pub(crate) fn describe(&self) -> TaskInfo {
+        self.describe_at(Location::caller())
+    }
+
+    /// The info of a task with no options.
+    #[inline(always)]
+    pub(crate) fn describe_at(&self, site: &'static Location<'static>) -> TaskInfo {
         match self.engine.hooks.watch_submits() {
-            true => self.describe_for_hooks(Location::caller()),
-            false => TaskInfo::at(Location::caller()),
+            true => self.engine.describe(site),
+            false => TaskInfo::at(site),
         }
     }
 
-    #[inline(never)]
-    fn describe_for_hooks(&self, site: &'static Location<'static>) -> TaskInfo {
-        TaskBuilder::new(self, site).into_info()
+    #[inline(always)]
+    pub(crate) fn submit_under<T: Send + 'static>(
+        &self,
+        code: impl FnOnce() -> T + Send + 'static,
+        info: TaskInfo,
+        under: impl Under,
+    ) -> Result<TaskHandle<T>, Rejected> {
+        let (ticket, receiver) = cell::new(code, info.clone(), self.home());
+        let handle: TaskHandle<T> = TaskHandle::new(receiver);
+        self.engine.execute_ticket(ticket, info, under)?;
+        Ok(handle)
     }
 }
 

@@ -64,6 +64,7 @@ pub use wait::Deadlock;
 #[doc(hidden)]
 pub mod __private {
     pub use crate::ctl::{Ctl, Snapshot};
+    pub use crate::task::ends::{End, Ends, Segment, Tail};
     pub use crate::task::slots::Slots;
 
     pub mod ext {

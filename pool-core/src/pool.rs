@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use crate::engine::{Closing, NotStarted};
+use crate::engine::{Closing, NotStarted, Policy};
 use crate::{
     ConfigError, PoolBuilder, PoolHandle, RejectionPolicy, Settings, Task, ThreadFactory,
     Unfinished, WorkQueue,
@@ -101,7 +101,7 @@ impl ThreadPool {
 
     /// Replaces the policy. Submitters that are already waiting for room go on waiting.
     pub fn set_policy(&self, policy: impl RejectionPolicy) {
-        self.engine.set_policy(Arc::new(policy));
+        self.engine.set_policy(Policy::new(policy));
     }
 
     /// Replaces the factory, for threads that start from now on.

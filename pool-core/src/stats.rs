@@ -125,6 +125,7 @@ impl Eq for RunningTask {}
 impl Tracking {
     pub(crate) fn new(engine: Arc<Engine>) -> Self {
         engine.trackers.fetch_add(1, Relaxed);
+        engine.alert_head();
         Self(engine)
     }
 }

@@ -25,6 +25,9 @@ use std::fmt;
 
 use pool_core::{ConfigError, WorkQueue};
 
+/// The fewest tasks in a full segment, of 8 KiB. A model checker needs it small to reach the seams.
+const SEGMENT: usize = if cfg!(loom) { 1 } else { 170 };
+
 /// Refuses a bound of 0, which only the hand-off queue has.
 fn check_bound(capacity: Option<usize>) -> Result<(), ConfigError> {
     match capacity {

@@ -2,21 +2,24 @@
 //! segment under another. Full segments wait in the middle, so the two sides share cache lines once
 //! per segment and not once per task. Only a head that finds the middle empty goes to the tail.
 //!
+//! The pool shares the two [`Ends`], and calls the queue only when a segment is used up.
+//!
 //! Locks are taken in the order head, tail, middle.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
 use crossbeam_utils::CachePadded;
-use pool_core::__private::Slots;
-use pool_core::__private::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use pool_core::__private::sync::atomic::Ordering::Relaxed;
 use pool_core::__private::sync::atomic::{AtomicBool, AtomicUsize};
 use pool_core::__private::sync::{self, BriefGuard, BriefMutex};
+use pool_core::__private::{Ends, Segment, Slots, Tail};
 use pool_core::{ConfigError, Task, TaskKey, WorkQueue};
 
-/// The fewest tasks in a full segment, of 8 KiB. A model checker needs it small to reach the seams.
-const SEGMENT: usize = if cfg!(loom) { 1 } else { 170 };
+use crate::SEGMENT;
+
 /// Emptied segments that are kept for reuse.
 const SPARES: usize = 4;
 
@@ -30,29 +33,20 @@ const DALLY: Duration = Duration::from_micros(3);
 /// It takes memory as it fills, from 8 to 48 bytes a task, and gives it back as it drains. This is the
 /// fastest queue here, and the one that the presets use.
 pub struct LinkedQueue {
-    head: CachePadded<End<Segment>>,
-    tail: CachePadded<End<Tail>>,
+    ends: Arc<Ends>,
     middle: CachePadded<Middle>,
+    bound: CachePadded<Bound>,
 }
 
-// In this order, all that most offers touch is in one cache line.
-#[repr(C)]
-struct End<T> {
-    /// Tasks that have ever left, or ever come. It wraps, and is written under the lock.
-    count: AtomicUsize,
-    inner: BriefMutex<T>,
-}
-
-#[repr(C)]
-struct Tail {
-    /// How many more tasks surely fit, so that most offers need not read the head's count.
-    room: usize,
-    open: Segment,
-    capacity: Option<usize>,
-    is_closed: bool,
+/// What the tail's room is worked out from. It changes only under the tail's lock.
+struct Bound {
+    is_bounded: AtomicBool,
+    /// `usize::MAX` if there is no bound.
+    capacity: AtomicUsize,
+    is_closed: AtomicBool,
     /// The head's count when room was last scarce, and when it was last seen to move on.
-    seen_leaving: usize,
-    seen_at: Option<Instant>,
+    seen_leaving: AtomicUsize,
+    seen_at: BriefMutex<Option<Instant>>,
 }
 
 #[derive(Default)]
@@ -69,14 +63,6 @@ struct Segments {
     spares: Vec<Slots>,
 }
 
-#[derive(Default)]
-#[repr(C)]
-struct Segment {
-    /// Rises from each segment to the next. It is the position of the tasks in it.
-    id: u64,
-    tasks: Slots,
-}
-
 impl LinkedQueue {
     /// A queue for at most `capacity` tasks, which must be at least 1.
     pub fn bounded(capacity: usize) -> Self {
@@ -89,81 +75,62 @@ impl LinkedQueue {
     }
 
     fn new(capacity: Option<usize>) -> Self {
-        let tasks: Slots = Slots::default();
-        let tail: Tail = Tail {
-            open: Segment { id: 1, tasks },
-            room: 0,
-            capacity,
-            is_closed: false,
-            seen_leaving: 0,
-            seen_at: None,
-        };
         Self {
-            head: End::new(Segment::default()),
-            tail: End::new(tail),
+            ends: Arc::default(),
             middle: CachePadded::default(),
+            bound: CachePadded::new(Bound {
+                is_bounded: AtomicBool::new(capacity.is_some()),
+                capacity: AtomicUsize::new(capacity.unwrap_or(usize::MAX)),
+                is_closed: AtomicBool::new(false),
+                seen_leaving: AtomicUsize::new(0),
+                seen_at: BriefMutex::new(None),
+            }),
         }
     }
 
-    fn lock_tail(&self) -> BriefGuard<'_, Tail> {
-        sync::lock_in_turns(&self.tail.inner, &self.tail.count)
-    }
-
-    #[inline(never)]
-    fn offer_slowly(&self, tail: Option<BriefGuard<'_, Tail>>, task: Task) -> Result<(), Task> {
-        let mut tail: BriefGuard<'_, Tail> = tail.unwrap_or_else(|| self.lock_tail());
-        if tail.room == 0 && !self.find_room(&mut tail) {
-            return Err(task);
+    /// How many more tasks fit now.
+    fn find_room(&self) -> usize {
+        if self.bound.is_closed.load(Relaxed) {
+            return 0;
         }
-        tail.room -= 1;
-        self.push(&mut tail, task);
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn poll_slowly(&self, head: Option<BriefGuard<'_, Segment>>) -> Option<Task> {
-        let mut head: BriefGuard<'_, Segment> = head.unwrap_or_else(|| self.head.inner.lock());
-        if head.tasks.is_empty() {
-            self.take_over(&mut head);
-        }
-        if !head.tasks.is_empty() {
-            self.head.count_one();
-        }
-        head.tasks.pop()
-    }
-
-    /// Works out how much room there is now, and says whether there is any.
-    #[cold]
-    fn find_room(&self, tail: &mut Tail) -> bool {
-        if !tail.is_closed {
-            let capacity: usize = tail.capacity.unwrap_or(usize::MAX);
-            tail.room = capacity.saturating_sub(self.len());
-            if tail.room < SCARCE && capacity >= 8 * SCARCE && self.is_draining_fast(tail) {
+        let capacity: usize = self.bound.capacity.load(Relaxed);
+        let room = || capacity.saturating_sub(self.len());
+        match room() {
+            ..SCARCE if capacity >= 8 * SCARCE && self.is_draining_fast() => {
                 sync::dally(DALLY);
-                tail.room = capacity.saturating_sub(self.len());
+                room()
             }
+            room => room,
         }
-        tail.room > 0
     }
 
     /// Whether workers are making room so fast that looking for it again and again, in the cache
     /// line that they work in, is what holds them up.
-    fn is_draining_fast(&self, tail: &mut Tail) -> bool {
-        let left: usize = self.head.count.load(Relaxed);
-        let gone: usize = left.wrapping_sub(mem::replace(&mut tail.seen_leaving, left));
+    fn is_draining_fast(&self) -> bool {
+        let left: usize = self.ends.head.count();
+        let gone: usize = left.wrapping_sub(self.bound.seen_leaving.load(Relaxed));
+        self.bound.seen_leaving.store(left, Relaxed);
         if gone < 2 {
             return false;
         }
         let now: Instant = sync::now();
-        let before: Option<Instant> = tail.seen_at.replace(now);
+        let before: Option<Instant> = self.bound.seen_at.lock().replace(now);
         before.is_some_and(|before| now - before < FAST * gone.min(1 << 10) as u32)
+    }
+
+    #[inline(always)]
+    fn push(&self, tail: &mut Tail, task: Task) {
+        if !tail.has_space() {
+            self.seal(tail);
+        }
+        self.ends.push(tail, task);
     }
 
     /// Moves the open segment to the middle, and opens another.
     #[cold]
     fn seal(&self, tail: &mut Tail) {
         let mut full: Segment = tail.replace_open(Slots::default());
-        full.compact();
+        compact(&mut full);
         let spare: Option<Slots> = self.middle.edit(|segments| {
             if !full.tasks.is_empty() {
                 segments.sealed.push_back(full);
@@ -171,16 +138,6 @@ impl LinkedQueue {
             segments.spares.pop()
         });
         tail.open.tasks = spare.unwrap_or_else(|| Slots::new(SEGMENT));
-    }
-
-    #[inline(always)]
-    fn push(&self, tail: &mut Tail, task: Task) {
-        tail.open.tasks.rewind();
-        if tail.open.tasks.is_full() {
-            self.seal(tail);
-        }
-        tail.open.tasks.push(task, tail.open.id);
-        self.tail.count_one();
     }
 
     /// Gives an empty head the oldest segment.
@@ -191,7 +148,7 @@ impl LinkedQueue {
             if self.is_empty() {
                 return;
             }
-            let mut tail = self.tail.inner.lock();
+            let mut tail: BriefGuard<'_, Tail> = self.ends.tail.lock();
             if !self.middle.is_occupied() {
                 *head = tail.replace_open(mem::take(&mut head.tasks));
                 return;
@@ -207,28 +164,6 @@ impl LinkedQueue {
             None
         });
         drop(surplus);
-    }
-}
-
-impl<T> End<T> {
-    fn new(inner: T) -> CachePadded<Self> {
-        CachePadded::new(Self {
-            count: AtomicUsize::new(0),
-            inner: BriefMutex::new(inner),
-        })
-    }
-
-    #[inline]
-    fn count_one(&self) {
-        let count: usize = self.count.load(Relaxed);
-        self.count.store(count.wrapping_add(1), Release);
-    }
-}
-
-impl Tail {
-    fn replace_open(&mut self, tasks: Slots) -> Segment {
-        let id: u64 = self.open.id + 1;
-        mem::replace(&mut self.open, Segment { id, tasks })
     }
 }
 
@@ -252,99 +187,93 @@ impl Segments {
     fn remove(&mut self, key: TaskKey<'_>) -> Option<Task> {
         let sealed: &mut VecDeque<Segment> = &mut self.sealed;
         let index: usize = (sealed.binary_search_by_key(&key.position(), |it| it.id)).ok()?;
-        let task: Task = sealed[index].remove(key)?;
+        let task: Task = sealed[index].tasks.remove(key)?;
         match sealed[index].tasks.is_empty() {
             true => drop(sealed.remove(index)),
-            false => sealed[index].compact(),
+            false => compact(&mut sealed[index]),
         }
         Some(task)
     }
 }
 
-impl Segment {
-    fn remove(&mut self, key: TaskKey<'_>) -> Option<Task> {
-        self.tasks.remove(key)
-    }
-
-    /// Keeps a few tasks from holding on to a whole segment's memory.
-    fn compact(&mut self) {
-        if self.tasks.len() * 2 <= self.tasks.capacity() {
-            self.tasks.shrink_to_fit(self.id);
-        }
+/// Keeps a few tasks from holding on to a whole segment's memory.
+fn compact(segment: &mut Segment) {
+    if segment.tasks.is_sparse() {
+        segment.tasks.shrink_to_fit(segment.id);
     }
 }
 
 impl WorkQueue for LinkedQueue {
     fn offer(&self, task: Task) -> Result<(), Task> {
-        // The usual case makes no call, and so saves no registers.
-        let mut guard: Option<BriefGuard<'_, Tail>> = self.tail.inner.try_lock();
-        if let Some(tail) = guard.as_deref_mut()
-            && tail.room > 0
-            && tail.open.tasks.can_push_quickly(&task)
-        {
-            tail.open.tasks.push_quickly(task, tail.open.id);
-            tail.room -= 1;
-            self.tail.count_one();
-            return Ok(());
+        let mut tail: BriefGuard<'_, Tail> = self.ends.tail.lock_in_turns();
+        if tail.room() == 0 {
+            tail.set_room(self.find_room());
         }
-        self.offer_slowly(guard, task)
+        if tail.room() == 0 {
+            return Err(task);
+        }
+        self.push(&mut tail, task);
+        Ok(())
     }
 
     fn offer_past_bound(&self, task: Task) -> Result<(), Task> {
-        let mut tail = self.lock_tail();
-        if tail.is_closed {
+        let mut tail: BriefGuard<'_, Tail> = self.ends.tail.lock_in_turns();
+        if self.bound.is_closed.load(Relaxed) {
             return Err(task);
         }
-        tail.room = tail.room.saturating_sub(1);
         self.push(&mut tail, task);
         Ok(())
     }
 
     fn poll(&self) -> Option<Task> {
-        // As in `offer`.
-        let mut head: Option<BriefGuard<'_, Segment>> = self.head.inner.try_lock();
-        let Some(task) = head.as_mut().and_then(|head| head.tasks.pop_quickly()) else {
-            return self.poll_slowly(head);
-        };
-        self.head.count_one();
-        Some(task)
+        let mut head: BriefGuard<'_, Segment> = self.ends.head.lock();
+        if head.tasks.is_empty() {
+            self.take_over(&mut head);
+        }
+        self.ends.pop(&mut head)
     }
 
     fn remove(&self, key: TaskKey<'_>) -> Option<Task> {
-        let mut head = self.head.inner.lock();
+        let mut head: BriefGuard<'_, Segment> = self.ends.head.lock();
         let task: Task = if key.position() == head.id {
-            head.remove(key)?
+            head.tasks.remove(key)?
         } else {
-            let mut tail = self.tail.inner.lock();
+            let mut tail: BriefGuard<'_, Tail> = self.ends.tail.lock();
             match key.position() == tail.open.id {
-                true => tail.open.remove(key)?,
+                true => tail.open.tasks.remove(key)?,
                 false => self.middle.edit(|segments| segments.remove(key))?,
             }
         };
-        self.head.count_one();
+        self.ends.head.count_one();
         Some(task)
     }
 
     fn close(&self) {
-        let mut tail = self.tail.inner.lock();
-        (tail.is_closed, tail.room) = (true, 0);
+        let mut tail: BriefGuard<'_, Tail> = self.ends.tail.lock();
+        self.bound.is_closed.store(true, Relaxed);
+        tail.set_room(0);
     }
 
     fn len(&self) -> usize {
-        // In this order, so that the second count includes every task that the first does.
-        let left: usize = self.head.count.load(Acquire);
-        self.tail.count.load(Acquire).wrapping_sub(left)
+        self.ends.queued()
     }
 
     fn capacity(&self) -> Option<usize> {
-        self.tail.inner.lock().capacity
+        let capacity: usize = self.bound.capacity.load(Relaxed);
+        (capacity < usize::MAX || self.bound.is_bounded.load(Relaxed)).then_some(capacity)
     }
 
     fn set_capacity(&self, capacity: Option<usize>) -> Result<(), ConfigError> {
         crate::check_bound(capacity)?;
-        let mut tail = self.tail.inner.lock();
-        (tail.capacity, tail.room) = (capacity, 0);
+        let mut tail: BriefGuard<'_, Tail> = self.ends.tail.lock();
+        self.bound.is_bounded.store(capacity.is_some(), Relaxed);
+        (self.bound.capacity).store(capacity.unwrap_or(usize::MAX), Relaxed);
+        tail.set_room(0);
         Ok(())
+    }
+
+    fn ends(&self) -> Option<Arc<Ends>> {
+        Some(Arc::clone(&self.ends))
     }
 
     fn check(&self) -> Result<(), ConfigError> {

@@ -30,9 +30,9 @@ impl Refusal {
 }
 
 impl Engine {
-    /// Admits a task, or leaves it to `policy` or else to the pool's own.
-    #[inline]
-    pub(crate) fn execute(
+    /// [`execute`](Self::execute), for any queue.
+    #[inline(never)]
+    pub(super) fn execute_by_queue(
         &self,
         task: Task,
         policy: Option<&dyn RejectionPolicy>,
@@ -44,6 +44,7 @@ impl Engine {
         }
         match self.queue.offer(task) {
             Ok(()) => {
+                fence(SeqCst);
                 self.announce();
                 Ok(())
             }
@@ -53,7 +54,7 @@ impl Engine {
 
     /// Lets accepted work back in, past the bound and the policy, until the pool stops.
     pub(crate) fn resume(&self, task: Task) -> Result<(), Task> {
-        self.enqueue(task, |task| self.resumed.push(task))
+        self.resume_and_unlock(task, ())
     }
 
     /// Frees the slot of a task that will not be fetched, if the queue can.
@@ -70,16 +71,27 @@ impl Engine {
         task: Task,
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<(), Rejected> {
+        let task: Task = match self.is_fully_grown() {
+            true => match self.enqueue(task, |task| self.queue.offer(task)) {
+                Ok(()) => return Ok(()),
+                Err(task) => task,
+            },
+            false => task,
+        };
         self.admit(task)
             .or_else(|refusal| self.saturate(refusal, policy))
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn execute_unqueued(
         &self,
         task: Task,
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<(), Rejected> {
+        // An overloaded pool takes this way for every task, so it is kept short.
+        if self.ctl.load().count() >= self.max.load(Relaxed) {
+            return self.consult(task, self.unless_shut_down(Reason::Full), None, policy);
+        }
         self.admit_on_extra_thread(task, None)
             .or_else(|refusal| self.saturate(refusal, policy))
     }
@@ -127,6 +139,13 @@ impl Engine {
             .or_else(|task| self.admit_on_extra_thread(task, cause))
     }
 
+    /// Whether threads-first growth has gone as far as it can, so that the queue comes first.
+    #[inline]
+    fn is_fully_grown(&self) -> bool {
+        // A task that a free worker is about to take must not be what fills a short queue.
+        self.alive.load(Relaxed) == self.max.load(Relaxed) && self.has_roomy_queue()
+    }
+
     /// Claims a free worker, but none that a lowered max size has told to retire.
     fn take_credit(&self, handoff: &HandOff) -> bool {
         let surplus = || (self.alive.load(Relaxed)).saturating_sub(self.max.load(Relaxed));
@@ -151,15 +170,21 @@ impl Engine {
 
     /// A refusal for `reason`, unless the pool turns out to be shut down.
     pub(super) fn refuse(&self, task: Task, reason: Reason, cause: Option<io::Error>) -> Refusal {
+        let reason: Reason = self.unless_shut_down(reason);
+        Refusal {
+            task,
+            reason,
+            cause: cause.filter(|_| reason != Reason::ShutDown),
+        }
+    }
+
+    #[inline]
+    fn unless_shut_down(&self, reason: Reason) -> Reason {
         // Shutdown changes the state before it closes the queue.
         fence(SeqCst);
         match self.ctl.load().is_running() {
-            true => Refusal {
-                task,
-                reason,
-                cause,
-            },
-            false => Refusal::new(task, Reason::ShutDown),
+            true => reason,
+            false => Reason::ShutDown,
         }
     }
 
@@ -179,6 +204,7 @@ impl Engine {
         }
     }
 
+    #[inline]
     pub(super) fn enqueue(
         &self,
         task: Task,
@@ -188,17 +214,25 @@ impl Engine {
         if let Some(handoff) = &self.handoff {
             handoff.borrow();
         }
+        fence(SeqCst);
         self.announce();
-        if self.handoff.as_ref().is_some_and(|it| it.is_overdrawn()) {
+        let may_grow = |it: &HandOff| it.is_retiring() || self.ctl.load().count() < self.max_size();
+        if (self.handoff.as_ref()).is_some_and(|it| may_grow(it) && it.is_overdrawn()) {
             self.grow_for_backlog();
         }
         Ok(())
     }
 
-    /// After a task has been queued: wakes a worker, and makes the second check.
-    #[inline]
-    fn announce(&self) {
-        fence(SeqCst);
+    /// After a task has been queued, and a fence: wakes a worker, and makes the second check.
+    #[inline(always)]
+    pub(super) fn announce(&self) {
+        if self.idle.needs_wake() || self.is_short_of_workers() {
+            self.find_worker();
+        }
+    }
+
+    #[cold]
+    fn find_worker(&self) {
         self.idle.notify();
         if self.is_short_of_workers() {
             self.ensure_worker();
@@ -219,7 +253,7 @@ impl Engine {
     }
 
     #[inline]
-    fn is_short_of_workers(&self) -> bool {
+    pub(super) fn is_short_of_workers(&self) -> bool {
         self.alive.load(Relaxed) < self.wanted.load(Relaxed)
     }
 

@@ -19,7 +19,9 @@
 //! | a searcher that has a task, or retires | the word: not searching | the queues, if it was the last and someone sleeps | wakes a sleeper |
 //!
 //! Whoever wakes a sleeper counts it as searching at once, so later submitters wake no one more.
-//! A worker that has stood by may lie down with tasks in the queue, by the same step.
+//! A worker that has stood by may lie down with tasks in the queue, by the same step. Where the queue
+//! shares its ends, the tail's lock stands in for the submitter's fence: see
+//! [`express`](super::express).
 //!
 //! # Why no wake-up is lost
 //!
@@ -49,16 +51,18 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::Slot;
+use super::sentry::Post;
 use crate::sync::Mutex;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::atomic::{AtomicU64, fence};
 
-const SEARCHER: u64 = 1;
-const SLEEPER: u64 = 1 << 32;
+const SLEEPER: u64 = 1;
+const SEARCHER: u64 = 1 << 32;
 
 #[derive(Default)]
 pub(super) struct Idle {
     counts: AtomicU64,
+    pub(super) post: Post,
     /// Warmest last. The count of sleepers changes only under this lock.
     sleepers: Mutex<VecDeque<Arc<Slot>>>,
 }
@@ -68,16 +72,16 @@ pub(super) struct Counts(u64);
 
 impl Counts {
     pub(super) fn searching(self) -> u64 {
-        self.0 % SLEEPER
+        self.0 / SEARCHER
     }
 
     pub(super) fn sleeping(self) -> usize {
-        (self.0 / SLEEPER) as usize
+        (self.0 % SEARCHER) as usize
     }
 
     #[inline]
     fn needs_wake(self) -> bool {
-        self.searching() == 0 && self.0 != 0
+        (SLEEPER..SEARCHER).contains(&self.0)
     }
 }
 
@@ -85,9 +89,14 @@ impl Idle {
     /// The submitter's step, after its fence.
     #[inline]
     pub(super) fn notify(&self) {
-        if Counts(self.counts.load(Relaxed)).needs_wake() {
+        if self.needs_wake() {
             self.wake_one();
         }
+    }
+
+    #[inline]
+    pub(super) fn needs_wake(&self) -> bool {
+        Counts(self.counts.load(Relaxed)).needs_wake()
     }
 
     pub(super) fn start_searching(&self) {
@@ -115,8 +124,8 @@ impl Idle {
         let mut sleepers = self.sleepers.lock();
         slot.is_asleep.store(true, Relaxed);
         sleepers.push_back(Arc::clone(slot));
-        let step: u64 = SLEEPER - SEARCHER;
-        let after: Counts = Counts(self.counts.fetch_add(step, Relaxed) + step);
+        let step: u64 = SEARCHER - SLEEPER;
+        let after: Counts = Counts(self.counts.fetch_sub(step, Relaxed) - step);
         drop(sleepers);
         fence(SeqCst);
         after
@@ -152,7 +161,7 @@ impl Idle {
     #[cold]
     fn wake_one(&self) {
         let mut sleepers = self.sleepers.lock();
-        if Counts(self.counts.load(Relaxed)).needs_wake()
+        if self.needs_wake()
             && let Some(slot) = sleepers.pop_back()
         {
             self.rouse(&slot);
@@ -162,7 +171,7 @@ impl Idle {
     }
 
     fn rouse(&self, slot: &Slot) {
-        self.counts.fetch_sub(SLEEPER - SEARCHER, Relaxed);
+        self.counts.fetch_add(SEARCHER - SLEEPER, Relaxed);
         slot.is_asleep.store(false, Release);
     }
 }

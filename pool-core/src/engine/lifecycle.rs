@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use super::{Closing, Engine};
 use crate::context::{self, Role};
-use crate::sync::JoinHandle;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Release, SeqCst};
 use crate::sync::atomic::fence;
+use crate::sync::{self, JoinHandle};
 use crate::wait::{self, Step, Wait, WaitList};
 use crate::{RunState, Task};
 
@@ -70,7 +70,7 @@ impl Engine {
         while !self.queue.is_empty() || !self.resumed.is_empty() {
             match self.queue.poll().or_else(|| self.resumed.pop()) {
                 Some(task) => queued.push(task),
-                None => crate::sync::yield_now(),
+                None => sync::yield_now(),
             }
         }
         context::enter(Role::Inside(self), || {
@@ -98,6 +98,7 @@ impl Engine {
     fn seal(&self, state: RunState) {
         self.ctl.advance(state);
         fence(SeqCst);
+        self.alert_head();
         self.queue.close();
         if let Some(handoff) = &self.handoff {
             handoff.tasks.close();
@@ -149,7 +150,11 @@ impl Engine {
     }
 
     pub(crate) fn await_termination(&self, deadline: Option<Instant>) -> bool {
-        self.wait_until(&self.ended, deadline, || self.join_threads())
+        // Idle workers are gone sooner than this thread could sleep and be woken.
+        let may_spin: bool =
+            self.is_sealed() && !sync::has_passed(deadline) && !context::is_within(self);
+        (may_spin && wait::spin_as_guest(|| self.join_threads()))
+            || self.wait_until(&self.ended, deadline, || self.join_threads())
     }
 
     pub(crate) async fn terminated(&self) {

@@ -1,14 +1,17 @@
 //! The state that a pool, its handles and its threads share. Each submodule adds one job to it.
 
 mod admit;
+mod express;
 mod handoff;
 mod idle;
 mod lifecycle;
 mod observe;
 mod pace;
+mod policy;
 mod roster;
 mod run;
 mod saturation;
+mod sentry;
 mod side_queue;
 mod spawn;
 mod tenants;
@@ -21,21 +24,25 @@ use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
 
+pub(crate) use express::{OwnPolicy, Under};
 pub(crate) use observe::{HookSet, Luggage};
+pub(crate) use policy::Policy;
 pub(crate) use roster::Slot;
 pub(crate) use run::run_unobserved;
 pub use saturation::Saturation;
 pub(crate) use spawn::NotStarted;
 pub use tenants::{Closing, Hold, Tenant};
 pub use timer::Alarm;
+pub(crate) use timer::Callback;
 pub(crate) use worker::Worker;
 
 use crate::ctl::Ctl;
-use crate::sync::Mutex;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed};
 use crate::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use crate::sync::{BriefMutex, Mutex};
+use crate::task::ends::Ends;
 use crate::wait::WaitList;
-use crate::{Growth, PoolHandle, RejectionPolicy, Settings, ThreadFactory, WorkQueue};
+use crate::{Growth, PoolHandle, Settings, ThreadFactory, WorkQueue};
 use handoff::HandOff;
 use idle::Idle;
 use pace::Pulse;
@@ -52,10 +59,12 @@ pub(crate) struct Engine {
     serial: usize,
     pub(crate) ctl: Ctl,
     pub(crate) queue: Box<dyn WorkQueue>,
+    /// The queue's ends, if it shares them and the pool has no hand-off.
+    ends: Option<Arc<Ends>>,
     pub(crate) hooks: HookSet,
     /// The pool promises to run tasks one at a time, in order.
     pub(crate) ordered: bool,
-    me: Weak<Self>,
+    pub(crate) me: Weak<Self>,
     /// Workers whose thread has started and that have not retired. Changed under `roster`.
     alive: AtomicUsize,
     /// The core size, and at least 1.
@@ -68,7 +77,7 @@ pub(crate) struct Engine {
     /// How many askers want to know what each worker is running.
     pub(crate) trackers: AtomicUsize,
     /// Present where admission must know whether a worker is free.
-    handoff: Option<CachePadded<HandOff>>,
+    handoff: Option<HandOff>,
     /// Accepted work that came back for another turn.
     resumed: CachePadded<SideQueue>,
     idle: CachePadded<Idle>,
@@ -82,6 +91,7 @@ pub(crate) struct Engine {
     tally: CachePadded<Tally>,
     roster: CachePadded<Mutex<Roster>>,
     config: CachePadded<Mutex<Config>>,
+    policy: CachePadded<BriefMutex<Policy>>,
     timer: Arc<Timer>,
     tenants: Tenants,
 }
@@ -89,7 +99,6 @@ pub(crate) struct Engine {
 /// What can be changed on a live pool.
 pub(crate) struct Config {
     pub(crate) settings: Settings,
-    pub(crate) policy: Arc<dyn RejectionPolicy>,
     pub(crate) factory: Arc<dyn ThreadFactory>,
 }
 
@@ -113,19 +122,20 @@ impl Engine {
         hooks: HookSet,
         ordered: bool,
         config: Config,
+        policy: Policy,
     ) -> Arc<Self> {
         let settings: Settings = config.settings;
         // A task that is handed over and one that is queued can pass each other. With its one
         // worker, an ordered pool has no threads to put first anyway.
         let hands_off: bool = (settings.growth == Growth::ThreadsFirst && !ordered)
             || settings.queue_capacity == Some(0);
-        let trackers: usize =
-            usize::from(hooks.wants_times()) + usize::from(config.policy.tracks_tasks());
+        let trackers: usize = usize::from(hooks.wants_times()) + usize::from(policy.tracks_tasks());
         static POOLS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
         Arc::new_cyclic(|me| Self {
             name,
             serial: POOLS.fetch_add(1, std::sync::atomic::Ordering::Relaxed),
             ctl: Ctl::default(),
+            ends: queue.ends().filter(|_| !hands_off),
             queue,
             hooks,
             ordered,
@@ -136,7 +146,7 @@ impl Engine {
             sealed: AtomicBool::new(false),
             signal_all: AtomicBool::new(false),
             trackers: AtomicUsize::new(trackers),
-            handoff: hands_off.then(CachePadded::default),
+            handoff: hands_off.then(HandOff::default),
             resumed: CachePadded::default(),
             idle: CachePadded::default(),
             pulse: CachePadded::default(),
@@ -146,12 +156,14 @@ impl Engine {
             tally: CachePadded::default(),
             roster: CachePadded::default(),
             config: CachePadded::new(Mutex::new(config)),
+            policy: CachePadded::new(BriefMutex::new(policy)),
             timer: Arc::default(),
             tenants: Tenants::default(),
         })
     }
 
     /// Tells this pool from every other that is alive.
+    #[inline]
     pub(crate) fn id(&self) -> usize {
         std::ptr::from_ref(self).addr()
     }
@@ -174,8 +186,16 @@ impl Engine {
     #[inline]
     fn has_work(&self) -> bool {
         self.handoff.as_ref().is_some_and(|it| !it.tasks.is_empty())
-            || !self.queue.is_empty()
+            || match &self.ends {
+                Some(ends) => ends.queued() > 0,
+                None => !self.queue.is_empty(),
+            }
             || !self.resumed.is_empty()
+    }
+
+    /// Whether the queue holds far more tasks than can come while a worker wakes up or dallies.
+    fn has_roomy_queue(&self) -> bool {
+        self.queue.capacity().is_none_or(|slots| slots >= 1024)
     }
 
     /// Whether there are more workers than the max size.
@@ -184,6 +204,7 @@ impl Engine {
         self.alive.load(Relaxed) > self.max.load(Relaxed)
     }
 
+    #[inline]
     fn is_sealed(&self) -> bool {
         self.sealed.load(Acquire)
     }

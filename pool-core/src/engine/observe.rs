@@ -11,7 +11,7 @@ use crate::{Hooks, Settings, Stats, TaskContext, Wants, unwind};
 pub(crate) struct HookSet {
     all: Box<[(Box<dyn Hooks>, Wants)]>,
     wants_times: bool,
-    wants_context: bool,
+    watch_submits: bool,
 }
 
 /// What hooks give a task as it is submitted.
@@ -38,7 +38,7 @@ impl HookSet {
         let wants: Vec<Wants> = all.iter().map(|hooks| hooks.wants()).collect();
         Self {
             wants_times: wants.iter().any(|wants| wants.times),
-            wants_context: wants.iter().any(|wants| wants.context),
+            watch_submits: wants.iter().any(|wants| wants.times || wants.context),
             all: all.into_iter().zip(wants).collect(),
         }
     }
@@ -56,20 +56,18 @@ impl HookSet {
     /// Whether [`on_submit`](Self::on_submit) has anything to do.
     #[inline]
     pub(crate) fn watch_submits(&self) -> bool {
-        self.wants_times | self.wants_context
+        self.watch_submits
     }
 
     /// What a new task carries.
     #[inline]
     pub(crate) fn on_submit(&self, engine: &Engine) -> Luggage {
         let mut luggage: Luggage = Luggage::default();
-        if self.watch_submits() {
-            context::enter(Role::Inside(engine), || {
-                for (hooks, wants) in &self.all {
-                    unwind::contain(|| luggage.pack(&**hooks, *wants));
-                }
-            });
-        }
+        context::enter(Role::Inside(engine), || {
+            for (hooks, wants) in &self.all {
+                unwind::contain(|| luggage.pack(&**hooks, *wants));
+            }
+        });
         luggage
     }
 

@@ -38,8 +38,6 @@ const WATCH: Duration = Duration::from_micros(12);
 /// How long a worker dallies, and the backlog below which it does.
 const DALLY: Duration = Duration::from_micros(5);
 const BATCH: usize = 192;
-/// A queue with less room than this might fill up during a dally.
-const ROOMY: usize = 1024;
 
 /// Tasks that the pool's workers have reported, in the high half, and how often one of them has
 /// stood by, in the low half. Both wrap.
@@ -104,7 +102,7 @@ impl Reading {
 
 impl Rate {
     fn is_under(self, nanos_each: u64) -> bool {
-        self.nanos < self.tasks * nanos_each
+        self.nanos < self.tasks.saturating_mul(nanos_each)
     }
 
     fn is_at_least(self, other: Self) -> bool {
@@ -199,7 +197,7 @@ impl Pace {
         if engine.idle.searchers() > MAX_SPINNERS {
             return false;
         }
-        self.is_warm = self.is_warm && self.warm_spinner.spin(&has_work, &mut has_been_busy);
+        self.is_warm = self.is_warm && (self.warm_spinner).spin(&has_work, &mut has_been_busy);
         let is_found: bool = self.is_warm || self.spinner.spin(&has_work, has_been_busy);
         if self.is_warm && self.has_gathered {
             // The first task of a stream is likely to be followed by another batch.
@@ -222,8 +220,8 @@ impl Pace {
 
     /// Says whether the queue has grown well beyond `queued` meanwhile.
     fn dally(&mut self, engine: &Engine, queued: usize) -> bool {
-        let capacity: Option<usize> = engine.settings().queue_capacity;
-        if capacity.is_some_and(|slots| slots < ROOMY) {
+        // A shorter queue might fill up meanwhile.
+        if !engine.has_roomy_queue() {
             return false;
         }
         sync::dally(DALLY);

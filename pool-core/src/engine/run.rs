@@ -1,19 +1,21 @@
 //! Running one task: counters, panics, and the order in which its end is made known.
 
 use std::any::Any;
-use std::mem::ManuallyDrop;
+use std::mem;
 
+use super::Worker;
 use super::roster::Own;
 use super::watch::{Watch, enter_contexts, exit_contexts};
-use super::{Engine, Worker};
+use crate::sync::BriefGuard;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::atomic::fence;
 use crate::task::Body;
 use crate::task::cell::{Claim, Ticket};
-use crate::task::closure::Closure;
+use crate::task::closure::{Buffer, Closure};
+use crate::task::ends::{Ends, Segment};
 use crate::task::state::Fate;
 use crate::unwind::{self, Defer, Payload};
-use crate::{MAX_INLINE_DEPTH, Task, TaskContext, TaskInfo, WorkQueue, sync};
+use crate::{MAX_INLINE_DEPTH, Task, TaskContext, TaskInfo, sync};
 
 /// Whether the worker is free once a task has run, or has more on its stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,40 +25,71 @@ enum Afterwards {
 }
 
 impl Worker<'_> {
-    /// Runs the queue's next task, if there is one. It is [`run_polled`](Self::run_polled) with
-    /// short cuts that keep the task in registers, for a pool with no hand-off. The arguments are
-    /// this worker's own, which its loop need not then look up for each task.
-    #[inline(always)]
-    pub(super) fn poll_and_run(&self, engine: &Engine, queue: &dyn WorkQueue, own: &Own) -> bool {
-        let offer_room = || {
-            fence(SeqCst);
-            engine.room.notify_one();
-        };
-        match queue.poll() {
-            None => return false,
-            Some(Task {
+    /// Runs up to `left` tasks from the head's segment, and returns how many are left.
+    #[inline(never)]
+    pub(super) fn run_from_head(&self, ends: &Ends, mut left: u32) -> u32 {
+        let own: &Own = &self.slot.own;
+        while left > 0 {
+            let mut head: BriefGuard<'_, Segment> = ends.head.lock();
+            if let Some(Task {
                 body: Body::Plain(closure),
                 info,
-            }) if info.details().is_none() && !closure.is_carrier() && !engine.watches_tasks() => {
-                // `offer_room` never unwinds, and with nothing to drop the compiler knows enough.
-                let parts: ManuallyDrop<(Closure<'_>, TaskInfo)> =
-                    ManuallyDrop::new((closure, info));
-                offer_room();
-                let (closure, info): (Closure<'_>, TaskInfo) = ManuallyDrop::into_inner(parts);
+            }) = ends.pop_quickly(&mut head)
+            {
+                drop(head);
                 self.begin(own);
-                let has_panicked: bool = self.call(closure, info).map(unwind::dispose).is_some();
-                own.end_run(0, has_panicked);
+                // There is no outer task, and a plain info needs no drop.
+                mem::forget(self.plain_task.replace(Some(info)));
+                let panic: Option<Payload> = unwind::catch(|| closure.call()).err();
+                mem::forget(self.plain_task.take());
+                own.end_run(0, panic.map(unwind::dispose).is_some());
+            } else if !self.pop_and_run(ends, head) {
+                break;
             }
+            left -= 1;
+        }
+        left
+    }
+
+    /// Runs the head's next task, if it has one and nothing comes before the queue.
+    #[inline(always)]
+    fn pop_and_run(&self, ends: &Ends, mut head: BriefGuard<'_, Segment>) -> bool {
+        if !self.only_polls() {
+            return false;
+        }
+        if head.tasks.is_wide_next() {
+            self.pop_and_run_wide(ends, head);
+            return true;
+        }
+        match ends.pop(&mut head) {
+            None => return false,
             Some(Task {
                 body: Body::Shared(ticket),
                 info,
-            }) if info.details().is_none() => {
-                offer_room();
+            }) if info.is_plain() => {
+                drop(head);
+                self.engine.room.notify_one();
                 self.run_ticket(ticket, None, Afterwards::Free);
             }
-            Some(task) => self.run_polled(task),
+            Some(task) => {
+                if !self.engine.watches_tasks() && !self.engine.room.is_occupied() {
+                    head.tasks.open_to_pop();
+                }
+                drop(head);
+                self.run_accepted(task);
+            }
         }
         true
+    }
+
+    #[inline(never)]
+    fn pop_and_run_wide(&self, ends: &Ends, mut head: BriefGuard<'_, Segment>) {
+        let mut buffer: Buffer = Buffer::new();
+        let (closure, info) = head.tasks.pop_wide(&mut buffer).expect("it was just seen");
+        ends.head.count_one();
+        drop(head);
+        self.engine.room.notify_one();
+        self.run_plain(closure, info, unwind::dispose);
     }
 
     #[inline(never)]
@@ -67,14 +100,14 @@ impl Worker<'_> {
     }
 
     /// Runs a task that has just left a queue, after telling a blocked submitter of its slot.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn run_polled(&self, task: Task) {
         fence(SeqCst);
         self.run_accepted(task);
     }
 
     /// Runs a task that came from a queue, or that the worker was started with.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn run_accepted(&self, task: Task) {
         self.engine.room.notify_one();
         self.holds_credit.set(self.engine.handoff.is_some());

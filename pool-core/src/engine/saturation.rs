@@ -3,13 +3,12 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::io;
-use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use super::Engine;
 use super::admit::Refusal;
 use super::lifecycle::Guest;
+use super::{Engine, Policy};
 use crate::context::{self, Role};
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::task::state::Fate;
@@ -91,21 +90,38 @@ impl Engine {
         if self.is_hopeless(&refusal) && refusal.reason != Reason::ShutDown {
             return Err(self.hand_back(refusal));
         }
+        self.consult(refusal.task, refusal.reason, refusal.cause, policy)
+    }
+
+    /// Leaves the task to `policy`, or else to the pool's own.
+    #[inline(always)]
+    pub(super) fn consult(
+        &self,
+        task: Task,
+        reason: Reason,
+        cause: Option<io::Error>,
+        policy: Option<&dyn RejectionPolicy>,
+    ) -> Result<(), Rejected> {
         let mut saturation: Saturation<'_> = Saturation {
             engine: self,
-            reason: refusal.reason,
-            cause: refusal.cause,
+            reason,
+            cause,
         };
         let decision: Decision = match policy {
-            Some(policy) => policy.decide(refusal.task, &mut saturation),
+            Some(policy) => policy.decide(task, &mut saturation),
             None => {
-                let policy: Arc<dyn RejectionPolicy> = Arc::clone(&self.config.lock().policy);
-                policy.decide(refusal.task, &mut saturation)
+                let policy: Policy = self.policy.lock().clone();
+                policy.decide(task, &mut saturation)
             }
         };
-        saturation
-            .attempt(decision)
-            .map_err(|task| self.reject(task, saturation.reason, saturation.cause))
+        let task: Task = match decision {
+            Decision::Reject(task) => task,
+            decision => match saturation.attempt(decision) {
+                Ok(()) => return Ok(()),
+                Err(task) => task,
+            },
+        };
+        Err(self.reject(task, saturation.reason, saturation.cause))
     }
 
     /// Admits a task, awaiting room for as long as its deadline allows.
@@ -134,6 +150,7 @@ impl Engine {
     }
 
     /// Counts and reports a rejection.
+    #[inline]
     pub(crate) fn reject(&self, task: Task, reason: Reason, cause: Option<io::Error>) -> Rejected {
         self.tally.rejected.fetch_add(1, Relaxed);
         let rejected: Rejected = Rejected::by(self, task, reason, cause);
@@ -223,7 +240,7 @@ impl Engine {
         let waited = wait::block(deadline, |waker| match waiter.poll(waker) {
             Poll::Ready(outcome) => Step::Done(outcome),
             Poll::Pending => Step::Wait(Wait {
-                pool: Some(self),
+                pool: Some(self.id()),
                 obstacle: Some(Obstacle::Room),
                 ..Wait::default()
             }),
@@ -239,7 +256,7 @@ impl Engine {
     /// A submitter that is woken for each free slot costs a worker more than a short task does. If
     /// the queue is so long that it cannot run dry meanwhile, a nap lets many slots come free.
     fn admit_after_nap(&self, task: Task, deadline: Option<Instant>) -> Result<(), Task> {
-        let slots: usize = self.settings().queue_capacity.unwrap_or(0);
+        let slots: usize = self.queue.capacity().unwrap_or(0);
         let nap: Duration = NAP_PER_SLOT * slots.min(MAX_NAP_SLOTS) as u32;
         if nap < SHORTEST_NAP || context::with_worker_of(self, |_| ()).is_some() {
             return Err(task);
@@ -281,6 +298,7 @@ impl<'a> RoomWaiter<'a> {
 
     fn poll(&mut self, waker: &Waker) -> Poll<Result<(), Refusal>> {
         self.listener.register(waker);
+        self.engine.alert_head();
         match self.engine.admit(self.task.take().expect("it is waiting")) {
             Err(refusal) if !self.engine.is_hopeless(&refusal) => {
                 self.task = Some(refusal.task);

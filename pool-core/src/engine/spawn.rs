@@ -217,6 +217,9 @@ impl Engine {
         } else {
             let alive: usize = self.alive.fetch_add(1, Relaxed) + 1;
             roster.largest = roster.largest.max(alive);
+            if self.has_surplus() {
+                self.alert_head();
+            }
             if alive == self.settings().core_size + 1 {
                 // Those who fell asleep while the pool was within its core size have no time limit.
                 self.idle.nudge_all();

@@ -89,6 +89,7 @@ impl Engine {
         self.enqueue(task, |task| {
             let outcome: Result<(), Task> = self.resumed.push(task);
             drop(lock);
+            self.alert_head();
             outcome
         })
     }

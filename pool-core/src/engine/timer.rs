@@ -6,11 +6,19 @@ use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
+use crossbeam_utils::CachePadded;
+
 use super::Engine;
 use crate::sync::{self, Mutex, Thread};
-use crate::{RunState, unwind};
+use crate::{Canceller, RunState, unwind};
 
-type Callback = Box<dyn FnOnce() + Send>;
+/// What an alarm does.
+pub(crate) enum Callback {
+    /// A task's deadline has come.
+    Expire(Canceller),
+    Call(Box<dyn FnOnce() + Send>),
+}
+
 /// The time, if there is one, and a serial number. `Err` sorts last.
 type Key = (Result<Instant, Never>, u64);
 
@@ -26,7 +34,7 @@ pub struct Alarm {
 }
 
 #[derive(Default)]
-pub(super) struct Timer(Mutex<State>);
+pub(super) struct Timer(CachePadded<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
@@ -95,7 +103,10 @@ impl Timer {
             if sync::has_passed(next) {
                 let (_, callback) = state.alarms.pop_first().expect("it was just seen");
                 drop(state);
-                unwind::contain(callback);
+                unwind::contain(|| match callback {
+                    Callback::Expire(task) => task.expire(),
+                    Callback::Call(code) => code(),
+                });
             } else {
                 state.sleeper = Some((sync::current(), next));
                 drop(state);

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::Engine;
+use super::{Engine, Policy};
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
 use crate::sync::atomic::fence;
-use crate::{ConfigError, RejectionPolicy, Settings, ThreadFactory};
+use crate::{ConfigError, Settings, ThreadFactory};
 
 impl Engine {
     pub(crate) fn settings(&self) -> Settings {
@@ -34,6 +34,8 @@ impl Engine {
         };
         if new != old {
             fence(SeqCst);
+            self.alert_tail();
+            self.alert_head();
             self.idle.nudge_all();
             // A worker that is retiring by the old max size must have left the counts before they
             // decide whether a task gets a new one.
@@ -44,11 +46,11 @@ impl Engine {
         Ok(())
     }
 
-    pub(crate) fn set_policy(&self, policy: Arc<dyn RejectionPolicy>) {
+    pub(crate) fn set_policy(&self, policy: Policy) {
         self.trackers
             .fetch_add(usize::from(policy.tracks_tasks()), Relaxed);
-        let old: Arc<dyn RejectionPolicy> =
-            std::mem::replace(&mut self.config.lock().policy, policy);
+        self.alert_head();
+        let old: Policy = std::mem::replace(&mut *self.policy.lock(), policy);
         self.trackers
             .fetch_sub(usize::from(old.tracks_tasks()), Relaxed);
     }

@@ -6,12 +6,12 @@ use std::time::Instant;
 
 use super::idle::Counts;
 use super::pace::{Pace, Rate};
-use super::roster::Own;
+use super::sentry::Sentry;
 use super::{Engine, Slot};
 use crate::local::Locals;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::atomic::fence;
-use crate::{Settings, Task, TaskInfo, WorkQueue, sync, unwind};
+use crate::{Settings, Task, TaskInfo, sync, unwind};
 
 /// The part of a worker that only its own thread sees.
 pub(crate) struct Worker<'a> {
@@ -98,22 +98,31 @@ impl<'a> Worker<'a> {
 
     /// Runs up to `left` tasks, for as long as `fetch` would do no more than poll the queue.
     /// Returns how many are left.
-    #[inline(never)]
     fn run_from_queue(&self, mut left: u32) -> u32 {
-        let engine: &Engine = self.engine;
-        if engine.handoff.is_some() {
-            return left;
-        }
-        let (queue, own): (&dyn WorkQueue, &Own) = (&*engine.queue, &self.slot.own);
-        while left > 0
-            && engine.resumed.is_empty()
-            && !engine.ctl.load().is_stopped()
-            && !engine.has_surplus()
-            && self.poll_and_run(engine, queue, own)
-        {
+        while left > 0 && self.only_polls() {
+            if let Some(ends) = &self.engine.ends {
+                left = self.run_from_head(ends, left);
+                if left == 0 || !self.only_polls() {
+                    break;
+                }
+            }
+            match self.engine.queue.poll() {
+                Some(task) => self.run_polled(task),
+                None => break,
+            }
             left -= 1;
         }
         left
+    }
+
+    /// Whether `fetch` would do no more than poll the queue.
+    #[inline(always)]
+    pub(super) fn only_polls(&self) -> bool {
+        let engine: &Engine = self.engine;
+        engine.handoff.is_none()
+            && engine.resumed.is_empty()
+            && !engine.ctl.load().is_stopped()
+            && !engine.has_surplus()
     }
 
     /// Finds a task and runs it, or retires and returns false.
@@ -155,13 +164,20 @@ impl<'a> Worker<'a> {
         }
     }
 
+    /// As `may_fetch`, after a write and a fence that must not both be missed by a submitter.
+    fn sees_work(&self) -> bool {
+        self.engine.alert_tail();
+        self.may_fetch()
+    }
+
     /// Waits for a task as a searcher and a sleeper. `None` means that the worker has retired.
     #[inline(never)]
     fn search(&self, pace: &mut Pace, crowding: Option<Rate>) -> Option<Task> {
         let engine: &Engine = self.engine;
         engine.idle.start_searching();
-        let _stop = unwind::Defer(|| engine.idle.stop_searching(|| self.may_fetch()));
+        let _stop = unwind::Defer(|| engine.idle.stop_searching(|| self.sees_work()));
         let mut is_spare: bool = crowding.is_some_and(|rate| pace.stand_by(engine, rate));
+        let has_news = || self.may_fetch() || engine.is_sealed();
         let mut idle_since: Option<Instant> = None;
         loop {
             if self.engine.has_surplus() && self.retire(Leave::Surplus) {
@@ -179,9 +195,9 @@ impl<'a> Worker<'a> {
                 if self.retire(Leave::Drained) {
                     return None;
                 }
-            } else if was_spare || idle_since.is_some() || !pace.spin(engine, || self.may_fetch()) {
+            } else if was_spare || idle_since.is_some() || !pace.spin(engine, has_news) {
                 let since: Instant = *idle_since.get_or_insert_with(sync::now);
-                match self.sleep(since) {
+                match self.sleep(since, !was_spare) {
                     Some(why) if self.retire(why) => return None,
                     // What kept it, such as a task on its way, is in another thread's hands.
                     Some(_) => sync::yield_now(),
@@ -192,12 +208,12 @@ impl<'a> Worker<'a> {
     }
 
     /// Sleeps until there is reason to search again, or to leave.
-    fn sleep(&self, idle_since: Instant) -> Option<Leave> {
+    fn sleep(&self, idle_since: Instant, may_doubt: bool) -> Option<Leave> {
         let engine: &Engine = self.engine;
         // Wakers are user code, so they run while someone else can still be woken for new work.
         if engine.room.is_occupied() {
             // A waiter that was told of room and never came must not keep it from the others.
-            engine.idle.stop_searching(|| self.may_fetch());
+            engine.idle.stop_searching(|| self.sees_work());
             engine.room.notify_all();
             engine.idle.start_searching();
         }
@@ -207,13 +223,22 @@ impl<'a> Worker<'a> {
                 engine.idle.get_up(&self.slot);
             }
         });
-        if after.searching() == 0 && self.may_fetch() {
+        if after.searching() == 0 && self.sees_work() {
             return None;
         }
         if after.sleeping() >= engine.ctl.load().count() {
             engine.progress.notify_all();
         }
+        let mut sentry: Option<Sentry<'_>> = (may_doubt && after.searching() > 0)
+            .then(|| engine.idle.post.take())
+            .flatten();
         while self.slot.is_asleep.load(Acquire) && !engine.is_sealed() {
+            if let Some(due) = sentry.take_if(|it| it.next_look <= sync::now()) {
+                if self.may_fetch() {
+                    return None;
+                }
+                sentry = due.stay().filter(|_| engine.idle.searchers() > 0);
+            }
             if self.engine.has_surplus() {
                 return Some(Leave::Surplus);
             }
@@ -224,7 +249,8 @@ impl<'a> Worker<'a> {
             if sync::has_passed(deadline) {
                 return Some(Leave::TimedOut);
             }
-            sync::park_until(deadline);
+            let next_look: Option<Instant> = sentry.as_ref().map(|it| it.next_look);
+            sync::park_until(deadline.into_iter().chain(next_look).min());
         }
         None
     }
@@ -258,7 +284,7 @@ impl<'a> Worker<'a> {
         // that the worker has gone.
         engine.alive.store(alive - 1, Relaxed);
         fence(SeqCst);
-        if why != Leave::Surplus && self.may_fetch() {
+        if why != Leave::Surplus && self.sees_work() {
             engine.alive.store(alive, Relaxed);
             handoff.inspect(|it| it.give());
             // A sleeper that saw the lower count may have taken it for the core size.

@@ -54,7 +54,7 @@ impl Room {
             match attempt() {
                 Some(outcome) => Step::Done(outcome),
                 None => Step::Wait(Wait {
-                    pool: Some(&pool.engine),
+                    pool: Some(pool.engine.id()),
                     target: token.map(|token| (token, task)),
                     obstacle: Some(Obstacle::Room),
                     ..Wait::default()

@@ -1,20 +1,15 @@
 //! Results in the order in which their tasks finish.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::future::poll_fn;
-use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use super::inbox::Inbox;
 use super::members::Members;
 use crate::context::{self, Role};
-use crate::engine::Engine;
-use crate::sync::atomic::AtomicBool;
-use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::{self, BriefMutex};
 use crate::wait::{self, Interruption, Step, Wait};
-use crate::{JoinError, TaskHandle, task};
+use crate::{JoinError, TaskHandle, sync, task};
 
 /// Gives the results of tasks in the order in which they finish, to blocking or async code.
 ///
@@ -38,24 +33,9 @@ use crate::{JoinError, TaskHandle, task};
 pub struct TaskGroup<T> {
     members: Members<TaskHandle<T>>,
     pushed: usize,
-    inbox: Arc<Inbox>,
-    /// Numbers taken from the inbox and not yet given out.
-    done: VecDeque<usize>,
+    inbox: Inbox,
     /// The pool whose worker last waited here, and the first member that it might have to run.
     helper: (usize, usize),
-}
-
-/// Where members say that they are done. One may say so twice.
-#[derive(Default)]
-struct Inbox {
-    has_mail: AtomicBool,
-    mail: BriefMutex<(VecDeque<usize>, Option<Waker>)>,
-}
-
-/// The waker that is left with a member.
-struct Member {
-    inbox: Arc<Inbox>,
-    number: usize,
 }
 
 type Finished<T> = (usize, Result<T, JoinError>);
@@ -66,8 +46,7 @@ impl<T> TaskGroup<T> {
         Self {
             members: Members::new(),
             pushed: 0,
-            inbox: Arc::default(),
-            done: VecDeque::new(),
+            inbox: Inbox::default(),
             helper: (0, 0),
         }
     }
@@ -76,13 +55,8 @@ impl<T> TaskGroup<T> {
     pub fn push(&mut self, handle: TaskHandle<T>) -> usize {
         let number: usize = self.pushed;
         self.pushed += 1;
-        let inbox: &Arc<Inbox> = &self.inbox;
-        let waker = || {
-            let inbox: Arc<Inbox> = Arc::clone(inbox);
-            Waker::from(Arc::new(Member { inbox, number }))
-        };
-        if handle.is_done() || handle.cell().register(&waker()).is_settled() {
-            inbox.post(number);
+        if handle.is_done() || (handle.cell().leave_waker(self.inbox.waker(number))).is_settled() {
+            self.inbox.post(number);
         }
         self.members.push(number, handle);
         number
@@ -156,10 +130,7 @@ impl<T> TaskGroup<T> {
 
     fn take(&mut self) -> Option<Finished<T>> {
         loop {
-            if self.done.is_empty() {
-                self.inbox.collect(&mut self.done);
-            }
-            let number: usize = self.done.pop_front()?;
+            let number: usize = self.inbox.next()?;
             if let Some(handle) = self.members.remove(number) {
                 return Some((number, handle.join()));
             }
@@ -246,7 +217,7 @@ impl<'a, T> Waiter<'a, T> {
                 if self.inbox.has_mail() {
                     return Wait::default();
                 }
-                if handle.home().engine().map(Engine::id) == Some(pool) {
+                if handle.home().pool_id() == Some(pool) {
                     let wait: Wait<'a> = task::help(handle.cell(), handle.home());
                     if !handle.cell().state().is_claimed() {
                         if wait.obstacle.is_some() {
@@ -266,55 +237,12 @@ impl<'a, T> Waiter<'a, T> {
         self.awaited = number;
         Wait {
             // A member that is not yet due will end the wait without any other worker's help.
-            pool: first.home().engine().filter(|_| retry_at.is_none()),
+            pool: first.home().pool_id().filter(|_| retry_at.is_none()),
             // Any member ends the wait, so a cycle through one matters only if it is the last.
             target: (self.members.len() == 1).then(|| (first.cell().id(), first.info())),
             retry_at,
             ..Wait::default()
         }
-    }
-}
-
-impl Inbox {
-    fn has_mail(&self) -> bool {
-        self.has_mail.load(Relaxed)
-    }
-
-    fn post(&self, number: usize) {
-        let mut mail = self.mail.lock();
-        mail.0.push_back(number);
-        self.has_mail.store(true, Relaxed);
-        let waker: Option<Waker> = mail.1.take();
-        drop(mail);
-        if let Some(waker) = waker {
-            waker.wake();
-        }
-    }
-
-    /// Moves the mail to `into`, which is empty.
-    fn collect(&self, into: &mut VecDeque<usize>) {
-        if self.has_mail() {
-            let mut mail = self.mail.lock();
-            std::mem::swap(&mut mail.0, into);
-            self.has_mail.store(false, Relaxed);
-        }
-    }
-
-    /// Has `waker` woken by the next post, and says whether there is mail already.
-    fn register(&self, waker: &Waker) -> bool {
-        // Cloning and dropping a waker are user code, so both happen outside the lock.
-        let waker: Waker = waker.clone();
-        let mut mail = self.mail.lock();
-        let _previous: Option<Waker> = mail.1.replace(waker);
-        let has_mail: bool = !mail.0.is_empty();
-        drop(mail);
-        has_mail
-    }
-}
-
-impl Wake for Member {
-    fn wake(self: Arc<Self>) {
-        self.inbox.post(self.number);
     }
 }
 

@@ -4,6 +4,7 @@ mod all;
 mod any;
 mod batch;
 mod completion;
+mod inbox;
 mod map;
 mod members;
 

@@ -1,3 +1,6 @@
+use std::sync::Arc;
+
+use crate::task::ends::Ends;
 use crate::{ConfigError, Task, TaskKey};
 
 /// Where tasks wait for a worker.
@@ -121,6 +124,13 @@ pub trait WorkQueue: Send + Sync + 'static {
     fn check(&self) -> Result<(), ConfigError> {
         Ok(())
     }
+
+    /// The ends that this queue is built on, which the pool may then use without calling it. A
+    /// queue that wraps another, and wants to see every call, does not pass this on.
+    #[doc(hidden)]
+    fn ends(&self) -> Option<Arc<Ends>> {
+        None
+    }
 }
 
 /// For a queue that is chosen at run time.
@@ -167,5 +177,9 @@ impl<Q: WorkQueue + ?Sized> WorkQueue for Box<Q> {
 
     fn check(&self) -> Result<(), ConfigError> {
         (**self).check()
+    }
+
+    fn ends(&self) -> Option<Arc<Ends>> {
+        (**self).ends()
     }
 }

@@ -127,7 +127,7 @@ impl Shared {
                 return Step::Done(());
             }
             Step::Wait(Wait {
-                pool: Some(&self.pool.engine),
+                pool: Some(self.pool.engine.id()),
                 target: Some((self.id(), &self.info)),
                 obstacle,
                 // Tasks that have not started can be given up, but running ones hold borrows.

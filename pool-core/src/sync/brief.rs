@@ -22,7 +22,9 @@ const RAPID: Duration = Duration::from_micros(1);
 const FIGHT: u8 = 3;
 /// A rival that does this much in a [`RAPID`] time gets a turn.
 const STREAM: usize = 8;
-const TURN: Duration = Duration::from_micros(20);
+const TURN: Duration = Duration::from_micros(50);
+/// The time between two looks at whether the rival is still using its turn.
+const GLANCE: Duration = Duration::from_micros(3);
 
 /// Holds a [`BriefMutex`].
 pub type BriefGuard<'a, T> = lock_api::MutexGuard<'a, RawBriefMutex, T>;
@@ -111,11 +113,14 @@ fn give_way(progress: &AtomicUsize) {
     if collisions < FIGHT {
         return LAST.set(Some((now, collisions)));
     }
-    let before: usize = progress.load(Relaxed);
+    let mut seen: usize = progress.load(Relaxed);
+    let mut is_streaming = || {
+        let before: usize = std::mem::replace(&mut seen, progress.load(Relaxed));
+        seen.wrapping_sub(before) >= STREAM
+    };
     super::dally(RAPID);
-    if progress.load(Relaxed).wrapping_sub(before) >= STREAM {
-        while now.elapsed() < TURN {
-            thread::yield_now();
-        }
+    while is_streaming() && now.elapsed() < TURN {
+        thread::yield_now();
+        super::dally(GLANCE);
     }
 }

@@ -17,7 +17,8 @@ pub(crate) fn prefetch<T>(first: *const T, count: usize) {
     }
 }
 
-/// As [`prefetch`], for values that this thread is about to write.
+/// As [`prefetch`], for values that this thread is about to write. It does nothing for a line that
+/// this core has a copy of, even one that it may only read.
 #[inline]
 pub(crate) fn prefetch_to_write<T>(first: *const T, count: usize) {
     for _line in lines(first, count) {

@@ -11,6 +11,7 @@ mod backend;
 mod brief;
 #[allow(unsafe_code)]
 mod cache;
+mod turns;
 
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,7 @@ pub use backend::{Mutex as BriefMutex, MutexGuard as BriefGuard};
 #[cfg(not(loom))]
 pub use brief::{BriefGuard, BriefMutex, lock_in_turns};
 pub(crate) use cache::{prefetch, prefetch_to_write};
+pub use turns::TurnMutex;
 
 /// Taking turns only saves time, so a model leaves it out.
 #[cfg(loom)]

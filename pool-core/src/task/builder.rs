@@ -5,36 +5,32 @@ use std::fmt;
 use std::panic::Location;
 use std::time::{Duration, Instant};
 
-use super::info::{Attachments, Details};
+use super::options::Options;
 use super::{Home, Task, TaskHandle, TaskInfo};
-use crate::engine::{Alarm, Engine, Luggage};
-use crate::sync::{self, Mutex};
-use crate::{Abort, PoolHandle, Reason, Rejected, RejectionPolicy};
+use crate::engine::{Alarm, Callback, Engine};
+use crate::{PoolHandle, Reason, Rejected, RejectionPolicy, sync};
 
 /// Submits one task with options. Made by [`PoolHandle::task`].
 #[must_use = "nothing is submitted until `execute` or `submit` is called"]
 #[derive(Clone)]
 pub struct TaskBuilder<'a> {
     pub(crate) pool: &'a PoolHandle,
-    site: &'static Location<'static>,
-    name: Option<Cow<'static, str>>,
-    priority: i32,
-    deadline: Option<Instant>,
+    pub(crate) options: Options,
     pub(crate) policy: Option<&'a dyn RejectionPolicy>,
-    /// How long the task is held back on purpose, which is no part of its wait for a worker.
-    pub(crate) delay: Duration,
 }
 
 impl<'a> TaskBuilder<'a> {
     /// Names the task, for errors, hooks and reports.
+    #[inline]
     pub fn name(mut self, name: impl Into<Cow<'static, str>>) -> Self {
-        self.name = Some(name.into());
+        self.options.name = Some(name.into());
         self
     }
 
     /// Sets the priority, for a queue that orders by it. Higher runs first; the default is 0.
+    #[inline]
     pub fn priority(mut self, priority: i32) -> Self {
-        self.priority = priority;
+        self.options.priority = priority;
         self
     }
 
@@ -42,18 +38,21 @@ impl<'a> TaskBuilder<'a> {
     /// says [`Expired`](crate::JoinError::Expired). If the task is running by then, it gets the
     /// [cancel signal](crate::cancel), and its handle still gets what it returns. A wait for room
     /// in the queue ends at the deadline too.
+    #[inline]
     pub fn deadline(mut self, deadline: Instant) -> Self {
-        self.deadline = Some(deadline);
+        self.options.deadline = Some(deadline);
         self
     }
 
     /// Sets the [`deadline`](Self::deadline) to `limit` from now. `Duration::MAX` means none.
+    #[inline]
     pub fn timeout(mut self, limit: Duration) -> Self {
-        self.deadline = sync::deadline_after(limit);
+        self.options.deadline = sync::deadline_after(limit);
         self
     }
 
     /// Uses `policy` instead of the pool's own if there is no room for this task.
+    #[inline]
     pub fn policy(mut self, policy: &'a dyn RejectionPolicy) -> Self {
         self.policy = Some(policy);
         self
@@ -64,12 +63,14 @@ impl<'a> TaskBuilder<'a> {
     /// # Errors
     ///
     /// [`Rejected`] gives back a task that was not accepted.
+    #[inline]
     pub fn execute(self, code: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        if self.deadline.is_some() {
+        if self.options.deadline.is_some() {
             return self.submit(code).map(drop);
         }
         let (pool, policy) = (self.pool, self.policy);
-        pool.engine.execute(self.make(code)?, policy)
+        let info: TaskInfo = self.into_info();
+        pool.engine.execute(Task::plain(code, info), policy)
     }
 
     /// As [`PoolHandle::submit`], with these options.
@@ -77,6 +78,7 @@ impl<'a> TaskBuilder<'a> {
     /// # Errors
     ///
     /// [`Rejected`] gives back a task that was not accepted.
+    #[inline]
     pub fn submit<T: Send + 'static>(
         self,
         code: impl FnOnce() -> T + Send + 'static,
@@ -106,37 +108,28 @@ impl<'a> TaskBuilder<'a> {
     pub(crate) fn new(pool: &'a PoolHandle, site: &'static Location<'static>) -> Self {
         Self {
             pool,
-            site,
-            name: None,
-            priority: 0,
-            deadline: None,
+            options: Options::at(site),
             policy: None,
-            delay: Duration::ZERO,
         }
-    }
-
-    #[inline]
-    pub(crate) fn never_waiting(self) -> Self {
-        self.policy(&Abort)
     }
 
     #[inline]
     pub(crate) fn make(self, code: impl FnOnce() + Send + 'static) -> Result<Task, Rejected> {
         // The timer reaches a task through its cell, which only a task with a handle has.
-        if self.deadline.is_some() {
+        if self.options.deadline.is_some() {
             let home: Home = self.pool.home();
             return Ok(self.make_with_handle(code, home)?.0);
         }
         Ok(Task::plain(code, self.into_info()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn make_with_handle<T: Send + 'static>(
         self,
         code: impl FnOnce() -> T + Send + 'static,
         home: Home,
     ) -> Result<(Task, TaskHandle<T>), Rejected> {
-        let (engine, deadline): (&Engine, _) = (&self.pool.engine, self.deadline);
+        let (engine, deadline): (&Engine, _) = (&self.pool.engine, self.options.deadline);
         let (task, handle) = Task::shared(code, self.into_info(), home);
         match deadline {
             Some(deadline) => Ok((arm(engine, task, handle.canceller(), deadline)?, handle)),
@@ -146,37 +139,15 @@ impl<'a> TaskBuilder<'a> {
 
     #[inline]
     pub(crate) fn into_info(self) -> TaskInfo {
-        let has_options: bool =
-            self.name.is_some() || self.priority != 0 || self.deadline.is_some();
-        let engine: &Engine = &self.pool.engine;
-        let luggage: Luggage = engine.hooks.on_submit(engine);
-        match has_options || luggage.is_timed || !luggage.contexts.is_empty() {
-            true => self.into_details(luggage),
-            false => TaskInfo::at(self.site),
-        }
-    }
-
-    fn into_details(self, Luggage { is_timed, contexts }: Luggage) -> TaskInfo {
-        let submitted: Option<Instant> = is_timed.then(sync::now);
-        let has_attachments: bool = self.deadline.is_some() || !contexts.is_empty();
-        let alarm: Option<Alarm> = None;
-        TaskInfo::detailed(Details {
-            site: self.site,
-            name: self.name,
-            priority: self.priority,
-            deadline: self.deadline,
-            submitted: submitted.and_then(|now| now.checked_add(self.delay)),
-            is_passed_over: !is_timed && self.pool.engine.hooks.wants_times(),
-            attachments: has_attachments
-                .then(|| Box::new(Mutex::new(Attachments { contexts, alarm }))),
-        })
+        self.options.into_info(&self.pool.engine)
     }
 }
 
 /// The timer cannot take a task out of the queue if it expires on its way in.
 #[inline]
 fn free_slot_if_expired<T>(handle: TaskHandle<T>) -> TaskHandle<T> {
-    if sync::has_passed(handle.info().deadline()) && handle.cell().state().is_claimed() {
+    let deadline: Option<Instant> = handle.info().deadline();
+    if deadline.is_some() && handle.cell().state().is_claimed() && sync::has_passed(deadline) {
         handle.home().remove(handle.cell());
     }
     handle
@@ -188,8 +159,7 @@ fn arm(
     canceller: super::Canceller,
     deadline: Instant,
 ) -> Result<Task, Rejected> {
-    let alarm: Alarm = match engine.set_alarm(Some(deadline), Box::new(move || canceller.expire()))
-    {
+    let alarm: Alarm = match engine.set_alarm(Some(deadline), Callback::Expire(canceller)) {
         Ok(alarm) => alarm,
         Err(_) if !engine.ctl.load().is_running() => {
             return Err(engine.reject(task, Reason::ShutDown, None));
@@ -205,9 +175,9 @@ fn arm(
 impl fmt::Debug for TaskBuilder<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TaskBuilder")
-            .field("name", &self.name)
-            .field("priority", &self.priority)
-            .field("deadline", &self.deadline)
+            .field("name", &self.options.name)
+            .field("priority", &self.options.priority)
+            .field("deadline", &self.options.deadline)
             .finish_non_exhaustive()
     }
 }

@@ -30,12 +30,12 @@ use super::stock::{self, Serial};
 use super::{Home, TaskInfo};
 use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::{Mutex, UnsafeCell};
+use crate::sync::{BriefMutex, UnsafeCell};
 use crate::unwind::{self, Payload};
 
 /// Makes a cell, and returns its two ends.
-#[inline]
-pub(super) fn new<F, T>(code: F, info: TaskInfo, home: Home) -> (Ticket, Receiver<T>)
+#[inline(always)]
+pub(crate) fn new<F, T>(code: F, info: TaskInfo, home: Home) -> (Ticket, Receiver<T>)
 where
     F: FnOnce() -> T + Send + 'static,
     T: Send + 'static,
@@ -47,7 +47,7 @@ where
     // SAFETY: the block was just allocated for this type, and every field is written. One by one,
     // they are not put together on the stack and copied.
     unsafe {
-        (&raw mut (*cell).header.waker).write(Mutex::new(None));
+        (&raw mut (*cell).header.waker).write(BriefMutex::new(None));
         (&raw mut (*cell).header.home).write(home.into());
         (&raw mut (*cell).header.position).write(AtomicU64::new(0));
         (&raw mut (*cell).header.state).write(State::new());
@@ -58,7 +58,7 @@ where
     }
     let header: NonNull<Header> = block.cast();
     let receiver: Receiver<T> = Receiver {
-        cell: CellRef(header),
+        cell: ManuallyDrop::new(CellRef(header)),
         _outcome: PhantomData,
     };
     (Ticket(ManuallyDrop::new(CellRef(header))), receiver)
@@ -68,7 +68,7 @@ where
 // What a worker needs comes last, beside the stage. `new` must write every field.
 #[repr(C)]
 pub(crate) struct Header {
-    waker: Mutex<Option<Waker>>,
+    waker: BriefMutex<Option<Waker>>,
     home: std::cell::UnsafeCell<ManuallyDrop<Home>>,
     /// Where the queue put the task. Only the queue gives it a meaning.
     pub(super) position: AtomicU64,
@@ -92,8 +92,8 @@ pub(crate) struct Claim {
 }
 
 /// The end that gets the outcome.
-pub(super) struct Receiver<T> {
-    cell: CellRef,
+pub(crate) struct Receiver<T> {
+    cell: ManuallyDrop<CellRef>,
     _outcome: PhantomData<fn() -> T>,
 }
 
@@ -119,6 +119,8 @@ struct VTable {
     /// Moves the outcome to an `Option<Result<T, Payload>>`.
     take: unsafe fn(NonNull<Header>, *mut ()),
     free: unsafe fn(NonNull<Header>),
+    /// `take` and `free`, for a caller that owns the home too.
+    redeem: unsafe fn(NonNull<Header>, *mut ()),
 }
 
 // SAFETY: all but the home is `Sync`, and that is the receiver's, and `Send` and `Sync` itself.
@@ -153,7 +155,12 @@ impl Header {
     /// Has `waker` woken when the task settles and when it finishes. Returns the state after.
     pub(crate) fn register(&self, waker: &Waker) -> Snapshot {
         // Cloning and dropping a waker are user code, so both happen outside the lock.
-        let waker: Waker = waker.clone();
+        self.leave_waker(waker.clone())
+    }
+
+    /// As [`register`](Self::register), for a waker that need not be cloned.
+    #[inline]
+    pub(crate) fn leave_waker(&self, waker: Waker) -> Snapshot {
         let previous: Option<Waker> = self.waker.lock().replace(waker);
         drop(previous);
         self.state.mark_awaited()
@@ -171,8 +178,8 @@ impl Header {
 impl CellRef {
     /// Asks the cache for the cell, without touching it.
     #[inline]
-    pub(super) fn prefetch(&self) {
-        stock::prefetch(self.0.as_ptr().cast());
+    pub(crate) fn prefetch(&self) {
+        super::block::prefetch(self.0.as_ptr().cast());
     }
 
     #[inline]
@@ -182,6 +189,7 @@ impl CellRef {
 
     /// Settles the task as cancelled unless its outcome is decided, and says whether it did.
     /// If the task had not started, `unqueue` is called and the closure is dropped.
+    #[inline]
     pub(crate) fn cancel(&self, unqueue: impl FnOnce()) -> bool {
         let Some(before) = self.state.cancel(Fate::Cancelled) else {
             return false;
@@ -190,8 +198,10 @@ impl CellRef {
             crate::cancel::wake_sleeper(self.id());
             self.wake();
         } else {
+            // Cancelling has added the claim's reference.
+            let claim: Claim = Claim::won(Self(self.0));
             unwind::contain(unqueue);
-            self.won_claim().abandon(Fate::Cancelled);
+            claim.abandon(Fate::Cancelled);
         }
         true
     }
@@ -259,7 +269,12 @@ impl Ticket {
 }
 
 impl Drop for Ticket {
+    #[inline]
     fn drop(&mut self) {
+        if self.0.state().is_cancelled() {
+            // SAFETY: the ticket is being dropped.
+            return unsafe { ManuallyDrop::drop(&mut self.0) };
+        }
         // SAFETY: the ticket is being dropped.
         if let Some(claim) = unsafe { self.redeem() } {
             claim.abandon(Fate::Discarded);
@@ -387,13 +402,41 @@ impl<T> Receiver<T> {
         }
         outcome
     }
+
+    /// As [`take`](Self::take) and then dropping it, if no one else has the cell any more.
+    #[inline]
+    pub(super) fn redeem(self) -> Result<Option<Result<T, Payload>>, Self> {
+        let state: Snapshot = self.cell.state();
+        if !state.is_stored() || !state.is_unique() {
+            return Err(self);
+        }
+        let header: NonNull<Header> = ManuallyDrop::new(self).cell.0;
+        let mut outcome: Option<Result<T, Payload>> = None;
+        // SAFETY: this was the last reference, and the receiver's, which has the stage and the
+        // home. `new` made the cell for this `T`.
+        unsafe { (header.as_ref().vtable.redeem)(header, (&raw mut outcome).cast()) };
+        Ok(outcome)
+    }
 }
 
 impl<T> Drop for Receiver<T> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: the home is the receiver's, which is not used again.
-        let _home: Home = unsafe { ManuallyDrop::take(&mut *self.cell.home.get()) };
+        let home: Home = unsafe { ManuallyDrop::take(&mut *self.cell.home.get()) };
+        if !self.cell.state.leave() {
+            self.clear_away();
+        }
+        home.release();
+    }
+}
+
+impl<T> Receiver<T> {
+    /// The rest of `drop`.
+    #[inline(never)]
+    fn clear_away(&mut self) {
+        // A copy, which gives up the receiver's reference also if the outcome's destructor panics.
+        let _reference: CellRef = CellRef(self.cell.0);
         let mut state: Snapshot = self.cell.state();
         if !state.is_finished() {
             state = self.cell.state.drop_handle();
@@ -414,12 +457,25 @@ impl<F: FnOnce() -> T, T> Cell<F, T> {
         // SAFETY: the caller owns the stage.
         clear: |header| drop(unsafe { Self::replace(header, Stage::Empty) }),
         take: Self::take,
-        // SAFETY: the cell came from the stock, and the caller had the last reference.
-        free: |header| unsafe {
-            header.cast::<Self>().drop_in_place();
-            stock::release(header.cast::<Self>());
+        free: Self::free,
+        // SAFETY: the caller has all that these need, and nothing uses the home afterwards.
+        redeem: |header, into| unsafe {
+            Self::take(header, into);
+            let home: Home = ManuallyDrop::take(&mut *header.as_ref().home.get());
+            Self::free(header);
+            home.release();
         },
     };
+
+    #[inline]
+    unsafe fn free(header: NonNull<Header>) {
+        // SAFETY: the cell came from the stock, and the caller had the last reference.
+        unsafe {
+            let has_run: bool = header.as_ref().state().has_run();
+            header.cast::<Self>().drop_in_place();
+            stock::release(header.cast::<Self>(), has_run);
+        }
+    }
 
     unsafe fn run(header: NonNull<Header>) -> Option<NonNull<dyn Any + Send>> {
         // SAFETY: the caller owns the stage, here and below.
@@ -441,6 +497,7 @@ impl<F: FnOnce() -> T, T> Cell<F, T> {
         }
     }
 
+    #[inline]
     unsafe fn take(header: NonNull<Header>, into: *mut ()) {
         // SAFETY: the caller owns the stage.
         let outcome: Result<T, Payload> = match unsafe { Self::replace(header, Stage::Empty) } {

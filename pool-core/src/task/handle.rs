@@ -2,16 +2,14 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::cell::{CellRef, Header, Receiver};
 use super::join::{self, Goal};
 use super::state::Fate;
-use super::{TaskInfo, TaskKey};
-use crate::engine::Engine;
-use crate::ext::Backlog;
+use super::{Home, TaskInfo};
+use crate::unwind::Payload;
 use crate::wait::Interruption;
 use crate::{JoinError, Panic, sync};
 
@@ -30,14 +28,6 @@ pub struct Canceller {
     home: Home,
 }
 
-/// Where a task waits for its turn.
-#[derive(Clone)]
-pub(crate) enum Home {
-    /// A pool's queue, if it is known whose.
-    Pool(Option<Arc<Engine>>),
-    Backlog(Arc<dyn Backlog>),
-}
-
 impl<T> TaskHandle<T> {
     /// Waits for the task, and returns its result.
     ///
@@ -49,12 +39,16 @@ impl<T> TaskHandle<T> {
     /// [`JoinError`] says why there is no value. It is [`Deadlock`](JoinError::Deadlock) where
     /// the wait could never end.
     #[inline]
-    pub fn join(mut self) -> Result<T, JoinError> {
+    pub fn join(self) -> Result<T, JoinError> {
         if !self.is_done() {
             self.wait(Goal::Settled)?;
         }
         self.cell().serial.foresee();
-        self.outcome()
+        match self.receiver.redeem() {
+            Ok(Some(outcome)) => outcome.map_err(panicked),
+            Ok(None) => already_taken(),
+            Err(receiver) => Self::new(receiver).into_outcome(),
+        }
     }
 
     /// Waits at most `limit` for the task. It never runs the task on this thread.
@@ -121,7 +115,7 @@ impl<T> TaskHandle<T> {
     }
 
     #[inline]
-    pub(super) fn new(receiver: Receiver<T>) -> Self {
+    pub(crate) fn new(receiver: Receiver<T>) -> Self {
         Self { receiver }
     }
 
@@ -144,11 +138,15 @@ impl<T> TaskHandle<T> {
         )
     }
 
+    #[inline(never)]
+    fn into_outcome(mut self) -> Result<T, JoinError> {
+        self.outcome()
+    }
+
     #[inline]
     fn outcome(&mut self) -> Result<T, JoinError> {
         match self.receiver.take() {
-            Some(Ok(value)) => Ok(value),
-            Some(Err(payload)) => Err(JoinError::Panicked(Panic::new(payload))),
+            Some(outcome) => outcome.map_err(panicked),
             None => Err(failure(self.cell())),
         }
     }
@@ -161,8 +159,18 @@ fn failure(cell: &Header) -> JoinError {
         Some(Fate::Discarded) => JoinError::Discarded,
         Some(Fate::ShutDown) => JoinError::ShutDown,
         Some(Fate::Expired) => JoinError::Expired,
-        Some(Fate::Ran) | None => panic!("a TaskHandle was used after it gave its result"),
+        Some(Fate::Ran) | None => already_taken(),
     }
+}
+
+#[cold]
+fn panicked(payload: Payload) -> JoinError {
+    JoinError::Panicked(Panic::new(payload))
+}
+
+#[cold]
+fn already_taken() -> ! {
+    panic!("a TaskHandle was used after it gave its result")
 }
 
 impl<T> Future for TaskHandle<T> {
@@ -184,7 +192,7 @@ impl Canceller {
     }
 
     /// The deadline has come: a queued task never runs, and a running one gets the signal.
-    pub(super) fn expire(&self) {
+    pub(crate) fn expire(&self) {
         match self.cell.claim() {
             Some(claim) => {
                 crate::unwind::contain(|| self.home.remove(&self.cell));
@@ -192,30 +200,6 @@ impl Canceller {
             }
             None => self.cell.signal(),
         }
-    }
-}
-
-impl Home {
-    pub(crate) const NOWHERE: Self = Self::Pool(None);
-
-    pub(crate) fn engine(&self) -> Option<&Engine> {
-        match self {
-            Self::Pool(engine) => engine.as_deref(),
-            Self::Backlog(backlog) => Some(&backlog.pool().engine),
-        }
-    }
-
-    /// Frees the slot of a task whose closure has been claimed.
-    pub(super) fn remove(&self, cell: &Header) {
-        match self {
-            Self::Pool(None) => {}
-            Self::Pool(Some(engine)) => engine.remove(TaskKey(cell)),
-            Self::Backlog(backlog) => drop(backlog.remove(TaskKey(cell))),
-        }
-    }
-
-    fn cancel(&self, cell: &CellRef) -> bool {
-        cell.cancel(|| self.remove(cell))
     }
 }
 

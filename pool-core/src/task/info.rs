@@ -11,13 +11,18 @@ use crate::TaskContext;
 use crate::engine::Alarm;
 use crate::sync::Mutex;
 
-type Site = &'static Location<'static>;
+pub(crate) type Site = &'static Location<'static>;
 
 /// A task's name, priority, deadline and submit site. Cheap to clone.
 ///
 /// It displays as `"name" (submitted at src/main.rs:7:10)`, with the name quoted and escaped.
-// Invariant: the pointer is a `Site`, or, with `DETAILED` set, owns one count of an `Arc<Details>`.
+// Invariant: the pointer is a `Site`; or with `LABELLED` set a `&'static Details`; or with `COUNTED`
+// set it owns one count of an `Arc<Details>`.
 pub struct TaskInfo(NonNull<u8>);
+
+/// An info that owns nothing.
+#[derive(Clone, Copy)]
+pub(crate) struct Plain(NonNull<u8>);
 
 /// The part that only tasks with options, and tasks of observed pools, pay for.
 pub(crate) struct Details {
@@ -38,13 +43,20 @@ pub(crate) struct Attachments {
     pub(crate) alarm: Option<Alarm>,
 }
 
-const DETAILED: usize = 1;
-const _: () = assert!(align_of::<Location<'_>>() > DETAILED && align_of::<Details>() > DETAILED);
+const COUNTED: usize = 1;
+const LABELLED: usize = 2;
+const TAGS: usize = COUNTED | LABELLED;
+const _: () = assert!(align_of::<Location<'_>>() > TAGS && align_of::<Details>() > TAGS);
 
 // SAFETY: it stands for a `Site` or an `Arc<Details>`, and both are `Send` and `Sync`.
 unsafe impl Send for TaskInfo where Arc<Details>: Send {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for TaskInfo where Arc<Details>: Sync {}
+
+// SAFETY: it stands for a shared reference to something that is `Sync`.
+unsafe impl Send for Plain {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Plain {}
 
 impl TaskInfo {
     /// The name given by [`TaskBuilder::name`](crate::TaskBuilder::name).
@@ -68,31 +80,47 @@ impl TaskInfo {
     pub fn site(&self) -> &'static Location<'static> {
         match self.details() {
             Some(details) => details.site,
-            // SAFETY: without the tag, the pointer is a `Site`.
+            // SAFETY: without a tag, the pointer is a `Site`.
             None => unsafe { self.0.cast().as_ref() },
         }
     }
 
     #[inline]
     pub(crate) fn at(site: Site) -> Self {
-        Self(NonNull::from(site).cast())
+        Plain::from(site).into()
+    }
+
+    /// The details must have no deadline, time or attachments, which a plain info is not asked for.
+    #[inline]
+    pub(super) fn labelled(details: &'static Details) -> Self {
+        Self(NonNull::from(details).cast().map_addr(|at| at | LABELLED))
     }
 
     pub(crate) fn detailed(details: Details) -> Self {
         let pointer: *mut u8 = Arc::into_raw(Arc::new(details)).cast_mut().cast();
-        Self(NonNull::new(pointer.map_addr(|address| address | DETAILED)).expect("it is tagged"))
+        Self(NonNull::new(pointer.map_addr(|address| address | COUNTED)).expect("it is tagged"))
     }
 
     #[inline]
     pub(crate) fn details(&self) -> Option<&Details> {
-        // SAFETY: `self` keeps the `Arc` alive.
-        self.arc().map(|details| unsafe { &*details })
+        // SAFETY: with either tag it points to details, which are static or kept alive by `self`.
+        self.tagged(TAGS).map(|details| unsafe { &*details })
     }
 
-    /// Whether both are the same submit site, and nothing more.
+    /// Whether it owns nothing, so that it can be copied and forgotten.
     #[inline]
-    pub(super) fn is_plain_copy_of(&self, other: &Self) -> bool {
-        self.0 == other.0 && self.arc().is_none()
+    pub(crate) fn is_plain(&self) -> bool {
+        self.arc().is_none()
+    }
+
+    #[inline]
+    pub(crate) fn plain(&self) -> Option<Plain> {
+        self.is_plain().then_some(Plain(self.0))
+    }
+
+    #[inline]
+    pub(super) fn is_copy_of(&self, plain: Option<Plain>) -> bool {
+        Some(self.0) == plain.map(|it| it.0)
     }
 
     #[inline]
@@ -102,8 +130,27 @@ impl TaskInfo {
 
     #[inline]
     fn arc(&self) -> Option<*const Details> {
+        self.tagged(COUNTED)
+    }
+
+    #[inline]
+    fn tagged(&self, tags: usize) -> Option<*const Details> {
         let pointer: *const u8 = self.0.as_ptr();
-        (pointer.addr() & DETAILED != 0).then(|| pointer.map_addr(|at| at & !DETAILED).cast())
+        (pointer.addr() & tags != 0).then(|| pointer.map_addr(|at| at & !TAGS).cast())
+    }
+}
+
+impl From<Site> for Plain {
+    #[inline]
+    fn from(site: Site) -> Self {
+        Self(NonNull::from(site).cast())
+    }
+}
+
+impl From<Plain> for TaskInfo {
+    #[inline]
+    fn from(plain: Plain) -> Self {
+        Self(plain.0)
     }
 }
 

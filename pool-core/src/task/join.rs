@@ -77,12 +77,12 @@ pub(crate) fn wait(
 /// Runs the task here if this thread should. Returns what is left to wait for, if it is not done.
 pub(crate) fn help<'a>(cell: &'a CellRef, home: &'a Home) -> Wait<'a> {
     let mut wait: Wait<'a> = Wait {
-        pool: home.engine(),
+        pool: home.pool_id(),
         target: Some((cell.id(), &cell.info)),
         ..Wait::default()
     };
-    if let Some(engine) = wait.pool {
-        context::with_worker_of(engine, |worker| {
+    if let Some(pool) = wait.pool {
+        context::with_worker_in(pool, |worker| {
             while !cell.state().is_claimed() && try_inline(worker, cell, home, &mut wait) {}
         });
     }

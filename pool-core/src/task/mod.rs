@@ -1,14 +1,20 @@
 //! Tasks, their handles and their options.
 
+#[allow(unsafe_code)]
+mod block;
 mod builder;
 #[allow(unsafe_code)]
 pub(crate) mod cell;
 #[allow(unsafe_code)]
 pub(crate) mod closure;
+pub(crate) mod ends;
 mod handle;
+mod home;
 #[allow(unsafe_code)]
 pub(crate) mod info;
 mod join;
+mod label;
+mod options;
 #[allow(unsafe_code)]
 pub(crate) mod slots;
 pub(crate) mod state;
@@ -19,8 +25,8 @@ use std::fmt;
 use std::panic::Location;
 
 pub use builder::TaskBuilder;
-pub(crate) use handle::Home;
 pub use handle::{Canceller, TaskHandle};
+pub(crate) use home::Home;
 pub use info::TaskInfo;
 pub use join::MAX_INLINE_DEPTH;
 pub(crate) use join::help;
@@ -97,7 +103,7 @@ impl Task {
         Self { body, info }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn shared<T: Send + 'static>(
         code: impl FnOnce() -> T + Send + 'static,
         info: TaskInfo,

@@ -4,15 +4,19 @@
 //! worker's. Neighbours tend to come from the same line of code, so the buffer holds *runs*: one
 //! header for what they share, and then only each task's captures, or its ticket.
 //!
+//! A *window* on the first or the last run takes or gives its next few tasks in a handful of
+//! instructions. The pool opens one only while nothing else needs checking for each task.
+//!
 //! # Invariants
 //!
 //! - The words `first..end` are a whole number of runs, the last of which starts at `last`.
 //! - A run is a [`Run`], and then entries of `width` words up to its `end`. An entry is a closure's
-//!   storage, or an `Option<Ticket>` that is `None` once it has been removed.
+//!   storage, its captures if they are [`Wide`], or an `Option<Ticket>` that is `None` once it has been removed.
 //! - `next` is an entry of the first run, or its end. The buffer owns the entries from there on,
 //!   and `len` counts those that are not `None`.
-//! - If `next < poppable`, `next` is an entry.
-//! - If `end < pushable`, there is a last run, and room for three words after it.
+//! - If `next < readable`, `next` is an entry.
+//! - If `next < poppable`, `next` is an entry of a run of inline closures that `window` describes.
+//! - If `end < pushable`, `window` describes the last run, and there is room for three words after.
 //! - A run with detailed info has one entry, which owns that info. Other info is a plain reference.
 //! - Every entry is followed by enough of the buffer to be copied as three words.
 
@@ -21,21 +25,23 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 use std::{fmt, ptr};
 
 use super::cell::Ticket;
-use super::closure::{Closure, VTable, Word};
+use super::closure::{Buffer, Closure, VTable, Wide, Word};
+use super::info::Plain;
 use super::{Body, Task, TaskInfo, TaskKey};
 use crate::sync;
 
-const HEADER: u32 = 3;
+const HEADER: u16 = 3;
 /// The most words that one task takes.
-const WIDEST: u32 = HEADER + 3;
+const WIDEST: u16 = HEADER + 3;
 const _: () = assert!(size_of::<Run>() <= HEADER as usize * size_of::<Word>());
 const _: () = assert!(size_of::<Entry>() == size_of::<Word>());
 
 /// How many words, and how many tasks' cells, the cache is asked for at a time. It is not asked
 /// for the first line, so that a task that comes alone does not pay for it.
-const STRIDE: u32 = 128;
-const CELL_STRIDE: u32 = 16;
-const UNASKED: u32 = 8;
+const STRIDE: u16 = 128;
+const CELL_STRIDE: u16 = 16;
+/// The words in a cache line.
+const LINE: u16 = 8;
 
 /// A FIFO buffer of a fixed size. What `pop` frees is not used again until [`rewind`].
 ///
@@ -44,24 +50,37 @@ const UNASKED: u32 = 8;
 #[repr(C)]
 pub struct Slots {
     words: Box<[Word]>,
-    len: u32,
-    last: u32,
-    end: u32,
-    pushable: u32,
-    first: u32,
-    next: u32,
-    poppable: u32,
+    window: Window,
+    len: u16,
+    last: u16,
+    end: u16,
+    pushable: u16,
+    first: u16,
+    next: u16,
+    poppable: u16,
+    readable: u16,
     /// How far the cache has been asked for words to write, and for words to read.
     asked_to_write: u16,
     asked_to_read: u16,
+    /// The words that wide captures have taken since the last rewind.
+    bulk: u16,
+    is_too_small: bool,
+}
+
+/// A copy of a run's header, which is nearer at hand.
+#[derive(Default)]
+struct Window {
+    vtable: Option<&'static VTable>,
+    info: Option<Plain>,
+    width: u16,
 }
 
 struct Run {
     /// `None` for tickets.
     vtable: Option<&'static VTable>,
     info: ManuallyDrop<TaskInfo>,
-    end: u32,
-    width: u32,
+    end: u16,
+    width: u16,
 }
 
 /// An entry of a run of tickets. It is one `Word` also where pointers are smaller.
@@ -104,7 +123,12 @@ impl Slots {
     /// Whether another task might not fit.
     #[inline]
     pub fn is_full(&self) -> bool {
-        (self.end + WIDEST) as usize > self.words.len()
+        self.is_too_small || (self.end + WIDEST) as usize > self.words.len()
+    }
+
+    /// Whether [`shrink_to_fit`](Self::shrink_to_fit) would save half of the memory.
+    pub fn is_sparse(&self) -> bool {
+        (self.len() * usize::from(WIDEST) + usize::from(self.bulk)) * 2 <= self.words.len()
     }
 
     /// Appends a task, and [notes](Task::set_position) its `position`.
@@ -118,73 +142,164 @@ impl Slots {
         let task: ManuallyDrop<Task> = ManuallyDrop::new(task);
         // SAFETY: the buffer has room for a header and three words, and `task` is never dropped.
         unsafe {
-            if self.end == 0 || !self.belongs_in_last_run(&task) {
-                self.start_run(&task);
-            }
-            self.append(&task, position);
+            self.continue_run(vtable_of(&task), &task.info);
+            self.append(&task, position, self.run(self.last).width);
         }
-        if self.end >= self.asked_to_write.into() {
+        if self.end >= self.asked_to_write {
             self.ask_to_write();
         }
-        self.pushable = u32::from(self.asked_to_write).min(self.words.len() as u32 - 2);
     }
 
-    /// Whether appending `task` takes only a few instructions and no call.
+    /// Appends a closure's wide captures, and says whether they fit. If not, the buffer is full.
+    #[inline]
+    pub(crate) fn push_wide(&mut self, wide: Wide<'_>, info: Plain) -> bool {
+        let width: u16 = wide.vtable().words();
+        if usize::from(self.end + HEADER + width) > self.words.len() {
+            self.is_too_small = true;
+            return false;
+        }
+        // SAFETY: there is room for a header and the captures, and a plain info owns nothing.
+        unsafe {
+            self.continue_run(Some(wide.vtable()), &info.into());
+            wide.move_to(self.word_mut(self.end));
+            self.count_entry(width);
+        }
+        (self.bulk, self.pushable) = (self.bulk + width, 0);
+        if self.end >= self.asked_to_write {
+            self.ask_to_write();
+        }
+        true
+    }
+
+    /// Opens a window for at most `tasks` more like the last one, unless that has details.
+    #[inline]
+    pub fn open_to_push(&mut self, tasks: usize) {
+        // SAFETY: a buffer that has words has a last run.
+        if self.end > 0 && unsafe { self.describe(self.last) } {
+            let words: u16 = tasks.min(STRIDE.into()) as u16 * self.window.width;
+            let limit: u16 = self.asked_to_write.min(self.words.len() as u16 - 2);
+            self.pushable = limit.min(self.end + words);
+        }
+    }
+
+    /// Opens a window for the next few tasks, if they are closures with no details, and the user's.
+    #[inline]
+    pub fn open_to_pop(&mut self) {
+        if self.next < self.readable
+            // SAFETY: `next` is an entry of the first run.
+            && unsafe { self.describe(self.first) }
+            && self.window.vtable.is_some_and(|it| !it.is_carrier() && !it.is_wide())
+        {
+            self.poppable = self.readable;
+        }
+    }
+
+    /// Asks the cache for the buffer's first line.
+    #[inline]
+    pub(super) fn prefetch_start(&self) {
+        sync::prefetch(self.word(0), 1);
+    }
+
+    /// Closes the window, if one is open.
+    #[inline]
+    pub fn close(&mut self) {
+        (self.pushable, self.poppable) = (0, 0);
+    }
+
+    /// Whether a window is open for `task`.
     #[inline(always)]
     pub fn can_push_quickly(&self, task: &Task) -> bool {
-        // SAFETY: below `pushable` there is a last run.
-        self.end < self.pushable && unsafe { self.belongs_in_last_run(task) }
+        self.end < self.pushable
+            && is_same(vtable_of(task), self.window.vtable)
+            && task.info.is_copy_of(self.window.info)
     }
 
-    /// As [`push`](Self::push).
+    /// As [`push`](Self::push), through the window.
     ///
     /// # Panics
     ///
-    /// Unless it [can be done quickly](Self::can_push_quickly).
+    /// Unless one [is open](Self::can_push_quickly).
     #[inline(always)]
     pub fn push_quickly(&mut self, task: Task, position: u64) {
         let task: ManuallyDrop<Task> = ManuallyDrop::new(task);
         assert!(self.can_push_quickly(&task));
         // SAFETY: the last run is one for `task`, below `pushable` there is room, and `task` is
         // never dropped.
-        unsafe { self.append(&task, position) };
+        unsafe { self.append(&task, position, self.window.width) };
+    }
+
+    /// As [`pop`](Self::pop), if a window is open.
+    #[inline(always)]
+    pub fn pop_quickly(&mut self) -> Option<Task> {
+        // SAFETY: below `poppable` the window has a vtable and an info, and describes the entry.
+        (self.next < self.poppable).then(|| unsafe {
+            let closure: Closure<'static> = self.closure(self.window.vtable.unwrap_unchecked());
+            (self.next, self.len) = (self.next + self.window.width, self.len - 1);
+            Task {
+                body: Body::Plain(closure),
+                info: self.window.info.unwrap_unchecked().into(),
+            }
+        })
     }
 
     /// Takes the oldest task.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self) -> Option<Task> {
-        if !self.is_empty() {
-            self.find_next();
+        loop {
+            if self.next >= self.readable && !self.find_next() {
+                return None;
+            }
+            // SAFETY: `next` is an entry of the first run, and the buffer owns it until `next`
+            // moves on.
+            unsafe {
+                let run: &Run = self.run(self.first);
+                let body: Option<Body> = match run.vtable {
+                    Some(vtable) => Some(Body::Plain(
+                        (vtable.rebox(self.word(self.next)))
+                            .unwrap_or_else(|| self.closure(vtable)),
+                    )),
+                    None => {
+                        (self.word(self.next).cast::<Option<Ticket>>().read()).map(Body::Shared)
+                    }
+                };
+                if let Some(body) = body {
+                    let info: TaskInfo = ptr::read(&*run.info);
+                    (self.next, self.len) = (self.next + run.width, self.len - 1);
+                    return Some(Task { body, info });
+                }
+            }
+            self.readable = 0;
         }
-        self.pop_quickly()
     }
 
-    /// [`pop`](Self::pop), if that takes only a few instructions and no call.
+    /// Whether the oldest task has wide captures.
     #[inline(always)]
-    pub fn pop_quickly(&mut self) -> Option<Task> {
-        if self.next >= self.poppable {
-            return None;
-        }
-        // SAFETY: `next` is an entry of the first run, and the buffer owns it until `next` moves
-        // on. Volatile only keeps the words apart, so that they stay in registers.
-        unsafe {
-            let (run, entry): (&Run, *const Word) = (self.run(self.first), self.word(self.next));
-            let word = |index: usize| entry.add(index).read_volatile();
-            let body: Body = match run.vtable {
-                Some(vtable) => {
-                    Body::Plain(Closure::from_parts([word(0), word(1), word(2)], vtable))
-                }
-                None => Body::Shared(entry.cast::<Option<Ticket>>().read()?),
-            };
+    pub(crate) fn is_wide_next(&mut self) -> bool {
+        (self.next < self.readable || self.find_next())
+            // SAFETY: `next` is an entry of the first run.
+            && unsafe { self.run(self.first) }.vtable.is_some_and(VTable::is_wide)
+    }
+
+    /// Takes the oldest task if it has wide captures, which move to `buffer` and so need no box.
+    #[inline]
+    pub(crate) fn pop_wide<'a>(
+        &mut self,
+        buffer: &'a mut Buffer,
+    ) -> Option<(Closure<'a>, TaskInfo)> {
+        // SAFETY: `next` is an entry of the first run, which has a vtable and a plain info.
+        self.is_wide_next().then(|| unsafe {
+            let run: &Run = self.run(self.first);
+            let closure: Closure<'a> =
+                buffer.fill(self.word(self.next), run.vtable.unwrap_unchecked());
             let info: TaskInfo = ptr::read(&*run.info);
             (self.next, self.len) = (self.next + run.width, self.len - 1);
-            Some(Task { body, info })
-        }
+            (closure, info)
+        })
     }
 
     /// Takes out the task that `key` names.
     pub fn remove(&mut self, key: TaskKey<'_>) -> Option<Task> {
-        let (mut before, mut at): (Option<u32>, u32) = (None, self.first);
+        let (mut before, mut at): (Option<u16>, u16) = (None, self.first);
         while at < self.end {
             // SAFETY: `at` has moved on from the first run by whole runs.
             let run: &Run = unsafe { self.run(at) };
@@ -196,7 +311,7 @@ impl Slots {
                 return self.pop();
             }
             if let Some(index) = tickets.iter().rposition(is_it) {
-                let entry: u32 = run.end - (tickets.len() - index) as u32;
+                let entry: u16 = run.end - (tickets.len() - index) as u16;
                 // SAFETY: the buffer owns this ticket, and with it the info if that is detailed.
                 let task: Task = unsafe {
                     let info: TaskInfo = ptr::read(&*run.info);
@@ -204,7 +319,7 @@ impl Slots {
                     let body: Body = Body::Shared(ticket.unwrap_unchecked());
                     Task { body, info }
                 };
-                (self.len, self.poppable) = (self.len - 1, 0);
+                (self.len, self.readable) = (self.len - 1, 0);
                 if entry + 1 == self.end {
                     self.drop_last_ticket(before);
                 }
@@ -219,8 +334,10 @@ impl Slots {
     #[inline]
     pub fn rewind(&mut self) {
         if self.is_empty() {
-            (self.last, self.end, self.pushable, self.asked_to_write) = (0, 0, 0, 0);
-            (self.first, self.next, self.poppable, self.asked_to_read) = (0, 0, 0, 0);
+            self.close();
+            (self.bulk, self.is_too_small) = (0, false);
+            (self.last, self.end, self.asked_to_write) = (0, 0, 0);
+            (self.first, self.next, self.readable, self.asked_to_read) = (0, 0, 0, 0);
         }
     }
 
@@ -237,33 +354,60 @@ impl Slots {
         *self = fitted;
     }
 
+    /// Closes the window, and has it describe the run at `at` unless that has details.
+    ///
     /// # Safety
     ///
-    /// There must be a last run.
+    /// A run must start at `at`.
     #[inline(always)]
-    unsafe fn belongs_in_last_run(&self, task: &Task) -> bool {
+    unsafe fn describe(&mut self, at: u16) -> bool {
         // SAFETY: by the caller's promise.
-        let run: &Run = unsafe { self.run(self.last) };
-        vtable_of(task).map(ptr::from_ref) == run.vtable.map(ptr::from_ref)
-            && task.info.is_plain_copy_of(&run.info)
+        let run: &Run = unsafe { self.run(at) };
+        self.window = Window {
+            vtable: run.vtable,
+            info: run.info.plain(),
+            width: run.width,
+        };
+        self.close();
+        self.window.info.is_some()
     }
 
     /// # Safety
     ///
-    /// There must be room for a header, and `task` must be appended next.
+    /// `next` must be an entry of a run with this `vtable`, and the caller must move it on.
     #[inline(always)]
-    unsafe fn start_run(&mut self, task: &Task) {
-        if self.end == 0 {
-            (self.next, self.asked_to_write) = (HEADER, UNASKED as u16);
+    unsafe fn closure(&self, vtable: &'static VTable) -> Closure<'static> {
+        // SAFETY: by the caller's promise. Volatile only keeps the words apart, in registers.
+        unsafe {
+            let word = |index: usize| self.word(self.next).add(index).read_volatile();
+            Closure::from_parts([word(0), word(1), word(2)], vtable)
         }
-        (self.last, self.end) = (self.end, self.end + HEADER);
+    }
+
+    /// Starts a run, unless the last one is for such tasks.
+    ///
+    /// # Safety
+    ///
+    /// There must be room for a header. The caller must append an entry next, and forget `info`.
+    #[inline(always)]
+    unsafe fn continue_run(&mut self, vtable: Option<&'static VTable>, info: &TaskInfo) {
+        if self.end == 0 {
+            (self.next, self.asked_to_write) = (HEADER, LINE);
+        } else {
+            // SAFETY: a buffer that has words has a last run.
+            let last: &Run = unsafe { self.run(self.last) };
+            if is_same(vtable, last.vtable) && info.is_copy_of(last.info.plain()) {
+                return;
+            }
+        }
+        (self.last, self.end, self.pushable) = (self.end, self.end + HEADER, 0);
         // SAFETY: by the caller's promise there is room, and the info is given up.
         unsafe {
             let run: Run = Run {
-                vtable: vtable_of(task),
-                info: ManuallyDrop::new(ptr::read(&task.info)),
+                vtable,
+                info: ManuallyDrop::new(ptr::read(info)),
                 end: self.end,
-                width: vtable_of(task).map_or(1, VTable::words),
+                width: vtable.map_or(1, VTable::words),
             };
             self.word_mut(self.last).cast::<Run>().write(run);
         }
@@ -274,10 +418,10 @@ impl Slots {
     ///
     /// # Safety
     ///
-    /// The last run must be one for `task`, with room for three words after it, and the caller
-    /// must forget `task`.
+    /// The last run must be one for `task`, of this `width` and with room for three words after it.
+    /// The caller must forget `task`.
     #[inline(always)]
-    unsafe fn append(&mut self, task: &Task, position: u64) {
+    unsafe fn append(&mut self, task: &Task, position: u64, width: u16) {
         let entry: *mut Word = self.word_mut(self.end);
         // SAFETY: by the caller's promise.
         unsafe {
@@ -292,16 +436,27 @@ impl Slots {
                     (entry.cast::<Option<Ticket>>()).write(Some(ptr::read(ticket)));
                 }
             }
-            let run: *mut Run = self.word_mut(self.last).cast();
-            (self.end, self.len) = (self.end + (*run).width, self.len + 1);
-            (*run).end = self.end;
+            self.count_entry(width);
         }
     }
 
-    /// Moves `next` to a task, of which there must be one, and `poppable` past it.
-    #[inline(never)]
-    fn find_next(&mut self) {
-        let (end, tickets): (u32, &[Entry]) = loop {
+    /// # Safety
+    ///
+    /// There must be a last run of this `width`, with an entry just written after it.
+    #[inline(always)]
+    unsafe fn count_entry(&mut self, width: u16) {
+        (self.end, self.len) = (self.end + width, self.len + 1);
+        // SAFETY: by the caller's promise.
+        unsafe { (*self.word_mut(self.last).cast::<Run>()).end = self.end };
+    }
+
+    /// Moves `next` to a task and `readable` past it, if there is one.
+    #[cold]
+    fn find_next(&mut self) -> bool {
+        if self.is_empty() {
+            return false;
+        }
+        let (end, tickets): (u16, &[Entry]) = loop {
             // SAFETY: a task is left, so there is a first run.
             let (run, tickets) = unsafe { (self.run(self.first), self.tickets(self.first)) };
             match tickets.first() {
@@ -312,34 +467,43 @@ impl Slots {
                 _ => break (run.end, tickets),
             }
         };
-        let mut stride: u32 = STRIDE;
+        let mut stride: u16 = STRIDE;
         if tickets.len() > 1 {
             stride = CELL_STRIDE;
-            for ticket in tickets.iter().take(stride as usize).flat_map(|it| &it.0) {
+            // One stride ahead.
+            let asked: usize = usize::from(self.next == self.readable) * usize::from(stride);
+            let ahead = tickets.iter().take(2 * usize::from(stride)).skip(asked);
+            for ticket in ahead.flat_map(|it| &it.0) {
                 ticket.cell().prefetch();
             }
         }
-        self.poppable = end.min(self.next + stride);
+        self.readable = end.min(self.next + stride);
         // Between one and two strides ahead.
-        let asked: u32 = u32::from(self.asked_to_read).max(UNASKED);
-        if asked < self.end.min(self.next + STRIDE + UNASKED) {
-            let to: u32 = self.end.min(self.next + 2 * STRIDE);
+        let asked: u16 = self.asked_to_read.max(LINE);
+        if asked < self.end.min(self.next + STRIDE + LINE) {
+            let to: u16 = self.end.min(self.next + 2 * STRIDE);
             sync::prefetch(self.word(asked), (to - asked) as usize);
-            self.asked_to_read = to as u16;
+            self.asked_to_read = to;
         }
+        true
     }
 
+    /// Takes the next cache lines from the worker that read them last, all at once. It takes a store
+    /// to each: processors ignore a prefetch of a line that they have a copy of.
     #[inline(never)]
     fn ask_to_write(&mut self) {
-        let ahead: usize = self.words.len() - self.end as usize;
-        sync::prefetch_to_write(self.word(self.end), ahead.min((STRIDE + UNASKED) as usize));
-        self.asked_to_write = (self.end + STRIDE) as u16;
+        self.asked_to_write = self.end + 4 * self.end.min(STRIDE / 2);
+        let limit: u16 = (self.asked_to_write + LINE).min(self.words.len() as u16);
+        for at in (self.end..limit).step_by(LINE.into()) {
+            // SAFETY: the word is in the buffer, and from `end` on nothing is stored.
+            unsafe { self.word_mut(at).write_volatile(Word::new(0)) };
+        }
     }
 
     /// Forgets the last entry, a ticket that was removed, and its run if that leaves it empty. A
     /// worker that submits a task and joins it would otherwise fill the buffer with gaps.
-    fn drop_last_ticket(&mut self, run_before: Option<u32>) {
-        self.end -= 1;
+    fn drop_last_ticket(&mut self, run_before: Option<u16>) {
+        (self.end, self.pushable) = (self.end - 1, 0);
         // SAFETY: there was a last entry, so there is a last run.
         unsafe { (*self.word_mut(self.last).cast::<Run>()).end = self.end };
         if let Some(before) = run_before.filter(|_| self.end == self.last + HEADER) {
@@ -351,7 +515,7 @@ impl Slots {
     ///
     /// A run must start at `at`.
     #[inline(always)]
-    unsafe fn run(&self, at: u32) -> &Run {
+    unsafe fn run(&self, at: u16) -> &Run {
         // SAFETY: by the caller's promise.
         unsafe { &*self.word(at).cast() }
     }
@@ -361,23 +525,23 @@ impl Slots {
     /// # Safety
     ///
     /// A run must start at `at`, and not before the first.
-    unsafe fn tickets(&self, at: u32) -> &[Entry] {
-        let from: u32 = self.next.max(at + HEADER);
+    unsafe fn tickets(&self, at: u16) -> &[Entry] {
+        let from: u16 = self.next.max(at + HEADER);
         // SAFETY: by the caller's promise, and the invariants of a run.
         unsafe {
             let run: &Run = self.run(at);
-            let count: u32 = run.vtable.map_or(run.end - from, |_| 0);
+            let count: u16 = run.vtable.map_or(run.end - from, |_| 0);
             std::slice::from_raw_parts(self.word(from).cast(), count as usize)
         }
     }
 
     #[inline(always)]
-    fn word(&self, at: u32) -> *const Word {
+    fn word(&self, at: u16) -> *const Word {
         self.words.as_ptr().wrapping_add(at as usize)
     }
 
     #[inline(always)]
-    fn word_mut(&mut self, at: u32) -> *mut Word {
+    fn word_mut(&mut self, at: u16) -> *mut Word {
         self.words.as_mut_ptr().wrapping_add(at as usize)
     }
 }
@@ -388,6 +552,11 @@ fn vtable_of(task: &Task) -> Option<&'static VTable> {
         Body::Plain(closure) => Some(closure.parts().1),
         Body::Shared(_) => None,
     }
+}
+
+#[inline(always)]
+fn is_same(one: Option<&VTable>, other: Option<&VTable>) -> bool {
+    one.map(ptr::from_ref) == other.map(ptr::from_ref)
 }
 
 impl Drop for Slots {

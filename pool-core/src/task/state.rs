@@ -54,11 +54,14 @@ impl State {
         self.0.fetch_or(CLAIMED, AcqRel) & CLAIMED == 0
     }
 
-    /// Claims the closure if it is free, settles the task as `fate` and raises the signal.
-    /// Fails once the outcome is decided.
+    /// Claims the closure and a reference if it is free, settles the task as `fate` and raises the
+    /// signal. Fails once the outcome is decided.
+    #[inline]
     pub(super) fn cancel(&self, fate: Fate) -> Option<Snapshot> {
         self.update(|now| {
-            (now.0 & (FATE | STORED) == 0).then(|| now.settled_as(fate) | CLAIMED | SIGNALLED)
+            let added: u32 = if now.is_claimed() { 0 } else { REFERENCE };
+            (now.0 & (FATE | STORED) == 0)
+                .then(|| (now.settled_as(fate) | CLAIMED | SIGNALLED) + added)
         })
     }
 
@@ -102,6 +105,17 @@ impl State {
         Snapshot(self.0.fetch_and(!HANDLE, AcqRel))
     }
 
+    /// Drops the handle and its reference in one step, if the handle has nothing to clear away
+    /// and the reference is not the last.
+    #[inline]
+    pub(super) fn leave(&self) -> bool {
+        self.update(|now| {
+            let is_clear: bool = now.0 & (STORED | AWAITED) == 0 && !now.is_unique();
+            is_clear.then(|| (now.0 & !HANDLE) - REFERENCE)
+        })
+        .is_some()
+    }
+
     /// The count must not wrap, so a caller that can add any number checks
     /// [`is_crowded`](Snapshot::is_crowded).
     pub(super) fn add_reference(&self) -> Snapshot {
@@ -142,6 +156,18 @@ impl Snapshot {
         self.0 & FATE != 0
     }
 
+    #[inline]
+    pub(super) fn has_run(self) -> bool {
+        self.0 & FATE == (Fate::Ran as u32) << FATE_SHIFT
+    }
+
+    /// Then it is claimed for good.
+    #[inline]
+    pub(super) fn is_cancelled(self) -> bool {
+        self.fate() == Some(Fate::Cancelled)
+    }
+
+    #[inline]
     pub(crate) fn is_claimed(self) -> bool {
         self.0 & CLAIMED != 0
     }

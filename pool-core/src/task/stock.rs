@@ -2,20 +2,29 @@
 //!
 //! A thread that submits a batch and then joins it would spend most of its time in the allocator,
 //! and waiting for cells to come back from a worker's cache one by one. So it keeps the blocks that
-//! it frees, up to 128 KiB, and uses the order of its submits to foresee its joins.
+//! it frees, up to 144 KiB in all, and uses the order of its submits to foresee its joins.
+//!
+//! Where handles are dropped it is the worker that frees the cells. It gathers their blocks into
+//! bundles, and leaves those in a small depot for the submitters.
 
 use std::alloc::{self, Layout};
 use std::cell::RefCell;
+use std::mem;
 use std::ptr::NonNull;
+use std::sync::Weak;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::sync;
+use super::block::{self, Block};
+use crate::engine::Engine;
 
-/// Holds the cell of a task whose captures and result are each up to 24 bytes.
-const BLOCK: Layout = Layout::new::<[u64; 13]>();
 /// Checkers should see every block freed.
 const KEEPS_BLOCKS: bool = !cfg!(any(loom, miri, sanitized));
-/// The most submits remembered, and so the most blocks kept.
+/// The most submits that a thread remembers, and so the most blocks that it keeps.
 const REMEMBERED: usize = 1024;
+/// The blocks in a bundle, and the most bundles in the depot.
+const BUNDLE: usize = 32;
+const BUNDLES: usize = 16;
 /// How many cells the cache is asked for at a time.
 const STRIDE: u32 = 16;
 
@@ -23,18 +32,40 @@ const STRIDE: u32 = 16;
 #[derive(Clone, Copy)]
 pub(super) struct Serial(u32);
 
-#[derive(Default)]
 struct Stock {
-    /// Unused allocations of `BLOCK`.
-    free: Vec<NonNull<u8>>,
+    free: Vec<Block>,
     /// The latest cells by serial. They may be gone, so these are only hints for the cache.
     made: Vec<*const u8>,
     next: u32,
+    /// Placed blocks that it has allocated, less the loose ones that it would have kept if placed.
+    placed: usize,
+    /// The pool of the last handle that was dropped here, and how many more references to it the
+    /// stock owns. Using them again saves counting.
+    pool: Weak<Engine>,
+    references: usize,
 }
+
+/// No one waits for its lock, so a fork in the middle of a visit leaves the child only slower.
+struct Depot {
+    is_stocked: AtomicBool,
+    bundles: parking_lot::Mutex<Vec<Vec<Block>>>,
+}
+
+static DEPOT: Depot = Depot {
+    is_stocked: AtomicBool::new(false),
+    bundles: parking_lot::Mutex::new(Vec::new()),
+};
 
 std::thread_local! {
     static STOCK: RefCell<Stock> = const {
-        RefCell::new(Stock { free: Vec::new(), made: Vec::new(), next: 0 })
+        RefCell::new(Stock {
+            free: Vec::new(),
+            made: Vec::new(),
+            next: 0,
+            placed: 0,
+            pool: Weak::new(),
+            references: 0,
+        })
     };
 }
 
@@ -42,36 +73,56 @@ std::thread_local! {
 #[inline]
 pub(super) fn allocate<T>() -> (NonNull<T>, Serial) {
     const { assert!(size_of::<T>() > 0) };
-    let fresh = || {
+    let room = |stock: Option<&mut Stock>| match Block::holds::<T>() {
+        true => stock.map_or_else(Block::loose, Stock::take).into_raw(),
         // SAFETY: the size is not zero.
-        let block: *mut u8 = unsafe { alloc::alloc(layout::<T>()) };
-        NonNull::new(block).unwrap_or_else(|| alloc::handle_alloc_error(layout::<T>()))
+        false => unsafe { block::allocate(Layout::new::<T>()) },
     };
     let kept = with_stock(|stock| {
-        let block: Option<NonNull<u8>> = is_small::<T>().then(|| stock.free.pop()).flatten();
-        let block: NonNull<u8> = block.unwrap_or_else(fresh);
-        (block, stock.remember(block))
+        let cell: NonNull<u8> = room(Some(stock));
+        (cell, stock.remember(cell))
     });
-    let (block, serial): (NonNull<u8>, Serial) = kept.unwrap_or_else(|| (fresh(), Serial(0)));
-    (block.cast(), serial)
+    let (cell, serial): (NonNull<u8>, Serial) = kept.unwrap_or_else(|| (room(None), Serial(0)));
+    (cell.cast(), serial)
 }
 
-/// Frees a block without dropping what is in it.
+/// Frees the room without dropping what is in it.
 ///
 /// # Safety
 ///
 /// It must come from [`allocate`] for the same `T`, and must not be used again.
 #[inline]
-pub(super) unsafe fn release<T>(block: NonNull<T>) {
-    let keep = |stock: &mut Stock| {
-        // No more than the thread has made, so one that only runs tasks keeps nothing.
-        let is_wanted: bool = KEEPS_BLOCKS && stock.free.len() < stock.made.len();
-        is_wanted.then(|| stock.free.push(block.cast()))
-    };
-    if !is_small::<T>() || with_stock(keep).flatten().is_none() {
+pub(super) unsafe fn release<T>(cell: NonNull<T>, has_run: bool) {
+    if !Block::holds::<T>() {
         // SAFETY: by the caller's promise it was allocated with this layout.
-        unsafe { alloc::dealloc(block.as_ptr().cast(), layout::<T>()) };
+        return unsafe { alloc::dealloc(cell.as_ptr().cast(), Layout::new::<T>()) };
     }
+    // SAFETY: by the caller's promise it was a block.
+    let block: Block = unsafe { Block::from_raw(cell.cast()) };
+    if KEEPS_BLOCKS {
+        with_stock(|stock| stock.keep(block, has_run));
+    }
+}
+
+/// A clone of `pool`.
+#[inline]
+pub(super) fn refer_to(pool: &Weak<Engine>) -> Weak<Engine> {
+    let kept = with_stock(|stock| stock.pool.ptr_eq(pool).then(|| stock.take_reference())?);
+    kept.flatten().unwrap_or_else(|| pool.clone())
+}
+
+/// Keeps `pool` for [`refer_to`], or drops it.
+#[inline]
+pub(super) fn keep_reference(pool: Weak<Engine>) {
+    with_stock(|stock| match stock.pool.ptr_eq(&pool) {
+        _ if !KEEPS_BLOCKS => {}
+        true if stock.references == REMEMBERED => {}
+        true => {
+            mem::forget(pool);
+            stock.references += 1;
+        }
+        false => stock.change_pool(pool),
+    });
 }
 
 impl Serial {
@@ -92,63 +143,115 @@ impl Serial {
         with_stock(count).flatten().unwrap_or(0)
     }
 
+    /// One stride ahead.
     #[inline(never)]
     fn prefetch_next(self) {
         with_stock(|stock| {
             let ahead: u32 = stock.next.wrapping_sub(self.0);
-            if (2..=REMEMBERED as u32).contains(&ahead) {
-                for step in 1..ahead.min(STRIDE + 1) {
+            if ahead <= REMEMBERED as u32 {
+                for step in STRIDE..ahead.min(2 * STRIDE) {
                     let index: usize = self.0.wrapping_add(step) as usize % REMEMBERED;
-                    stock.made.get(index).inspect(|&&cell| prefetch(cell));
+                    stock.made.get(index).inspect(|&&it| block::prefetch(it));
                 }
             }
         });
     }
 }
 
-/// Asks the cache for the cell at `address`, without touching it.
-#[inline]
-pub(super) fn prefetch(address: *const u8) {
-    sync::prefetch_to_write(address, BLOCK.size());
-}
-
 impl Stock {
     #[inline]
-    fn remember(&mut self, block: NonNull<u8>) -> Serial {
+    fn take(&mut self) -> Block {
+        self.free.pop().unwrap_or_else(|| self.restock())
+    }
+
+    #[inline(never)]
+    fn restock(&mut self) -> Block {
+        if let Some(bundle) = DEPOT.withdraw() {
+            self.free.extend(bundle);
+            self.free.iter_mut().for_each(Block::touch);
+        }
+        self.free.pop().unwrap_or_else(|| {
+            if !KEEPS_BLOCKS || self.placed == REMEMBERED {
+                return Block::loose();
+            }
+            self.placed += 1;
+            Block::placed()
+        })
+    }
+
+    #[inline]
+    fn keep(&mut self, block: Block, has_run: bool) {
+        // Only a cell that goes to a worker and back gains much.
+        let most: usize = if has_run { REMEMBERED } else { BUNDLE };
+        // No more than the thread has made, so one that only runs tasks keeps no more than a bundle.
+        match self.free.len() < self.made.len().min(most) {
+            true if block.is_placed() => self.free.push(block),
+            true => self.placed = self.placed.saturating_sub(1),
+            false if self.made.len() < BUNDLE => self.pass_on(block),
+            false => {}
+        }
+    }
+
+    #[inline(never)]
+    fn pass_on(&mut self, block: Block) {
+        self.free
+            .reserve_exact(BUNDLE.saturating_sub(self.free.len()));
+        self.free.push(block);
+        if self.free.len() >= BUNDLE {
+            DEPOT.deposit(mem::take(&mut self.free));
+        }
+    }
+
+    #[inline]
+    fn remember(&mut self, cell: NonNull<u8>) -> Serial {
         let serial: u32 = self.next;
         self.next = serial.wrapping_add(1);
         match self.made.get_mut(serial as usize % REMEMBERED) {
-            Some(place) => *place = block.as_ptr(),
-            None => self.made.push(block.as_ptr()),
+            Some(place) => *place = cell.as_ptr(),
+            None => self.made.push(cell.as_ptr()),
         }
         Serial(serial)
+    }
+
+    #[inline]
+    fn take_reference(&mut self) -> Option<Weak<Engine>> {
+        self.references = self.references.checked_sub(1)?;
+        // SAFETY: the copy owns one of the references to this pool that the stock forgot.
+        Some(unsafe { std::ptr::read(&self.pool) })
+    }
+
+    #[inline(never)]
+    fn change_pool(&mut self, pool: Weak<Engine>) {
+        while self.take_reference().is_some() {}
+        self.pool = pool;
     }
 }
 
 impl Drop for Stock {
     fn drop(&mut self) {
-        for block in &self.free {
-            // SAFETY: the stock owns it, and small cells all have this layout.
-            unsafe { alloc::dealloc(block.as_ptr(), BLOCK) };
+        self.change_pool(Weak::new());
+    }
+}
+
+impl Depot {
+    /// Frees the blocks if there is no place for them.
+    fn deposit(&self, bundle: Vec<Block>) {
+        if let Some(mut bundles) = self.bundles.try_lock().filter(|it| it.len() < BUNDLES) {
+            bundles.push(bundle);
+            self.is_stocked.store(true, Relaxed);
         }
+    }
+
+    fn withdraw(&self) -> Option<Vec<Block>> {
+        let mut bundles = (self.is_stocked.load(Relaxed)).then(|| self.bundles.try_lock())??;
+        self.is_stocked.store(bundles.len() > 1, Relaxed);
+        bundles.pop()
     }
 }
 
 /// `None` while the thread is ending, or if an allocator submits a task.
-#[inline]
+#[inline(always)]
 fn with_stock<R>(code: impl FnOnce(&mut Stock) -> R) -> Option<R> {
     let borrow = |stock: &RefCell<Stock>| Some(code(&mut *stock.try_borrow_mut().ok()?));
     STOCK.try_with(borrow).ok()?
-}
-
-const fn is_small<T>() -> bool {
-    size_of::<T>() <= BLOCK.size() && align_of::<T>() <= BLOCK.align()
-}
-
-const fn layout<T>() -> Layout {
-    if is_small::<T>() {
-        BLOCK
-    } else {
-        Layout::new::<T>()
-    }
 }

@@ -6,7 +6,6 @@ use std::time::Instant;
 
 use super::graph::{self, Deadlock, Obstacle};
 use crate::TaskInfo;
-use crate::engine::Engine;
 use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire};
 use crate::sync::{self, Thread};
@@ -21,8 +20,8 @@ pub(crate) enum Step<'a, T> {
 /// What a thread waits for, as far as finding deadlocks goes. The default takes no part in that.
 #[derive(Default)]
 pub(crate) struct Wait<'a> {
-    /// The pool that has to make progress for the wait to end.
-    pub(crate) pool: Option<&'a Engine>,
+    /// The id of the pool that has to make progress for the wait to end.
+    pub(crate) pool: Option<usize>,
     /// The token (a task's id, or a lane's) whose holder is waited for, and the task behind it.
     pub(crate) target: Option<(usize, &'a TaskInfo)>,
     /// Set if the wait needs a free worker, and so must fail when all of them are waiting.

@@ -19,7 +19,11 @@ use crate::{MAX_INLINE_DEPTH, TaskInfo};
 
 /// A wait that could never end, and the tasks involved in it.
 #[derive(Clone, Debug)]
-pub struct Deadlock {
+pub struct Deadlock(Box<Knot>);
+
+/// Boxed, so that the result of a join fits in registers.
+#[derive(Clone, Debug)]
+struct Knot {
     /// `None` for a cycle.
     obstacle: Option<Obstacle>,
     tasks: Vec<TaskInfo>,
@@ -59,13 +63,13 @@ sync::global! {
 impl Deadlock {
     /// The tasks, each waiting for the next. In a cycle the last waits for the first.
     pub fn tasks(&self) -> &[TaskInfo] {
-        &self.tasks
+        &self.0.tasks
     }
 }
 
 impl fmt::Display for Deadlock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.obstacle {
+        match self.0.obstacle {
             None => f.write_str("the waits form a cycle")?,
             Some(Obstacle::Room) => f.write_str("the queue is full and every worker is waiting")?,
             Some(Obstacle::Order) => {
@@ -76,7 +80,7 @@ impl fmt::Display for Deadlock {
                 "joins are nested {MAX_INLINE_DEPTH} deep and no worker is free"
             )?,
         }
-        for (index, task) in self.tasks.iter().enumerate() {
+        for (index, task) in self.0.tasks.iter().enumerate() {
             let link: &str = ["; ", " waits for ", ", which waits for "][index.min(2)];
             write!(f, "{link}{task}")?;
         }
@@ -109,26 +113,27 @@ pub(super) fn enter<'a>(
             if !me.is_binding {
                 let tasks: Vec<TaskInfo> = name_cycle(&path);
                 let obstacle: Option<Obstacle> = None;
-                return Err(Deadlock { obstacle, tasks });
+                return Err(Deadlock(Box::new(Knot { obstacle, tasks })));
             }
             // The last of them to come back finds the cycle.
             let others = blocked.iter().filter(|it| !it.is_binding);
             others.for_each(|other| other.signal.raise());
         }
-        if let Some(engine) = wait.pool.filter(|_| me.pool.is_some())
-            && stuck_in(&blocked, engine).count() + 1 >= engine.threads_serving()
+        let threads = |pool: usize| context::with_worker_in(pool, |it| it.engine.threads_serving());
+        if let Some(pool) = me.pool
+            && Some(stuck_in(&blocked, pool).count() + 1) >= threads(pool)
             // Whoever made room or progress did so before it was listed, and may have just said so.
             && !signal.is_raised()
         {
-            let other: Option<&Blocked> = first_to_give_way(&blocked, engine);
+            let other: Option<&Blocked> = first_to_give_way(&blocked, pool);
             match (me.obstacle, other) {
                 (Some(mine), _) if other.is_none_or(|other| Some(mine) <= other.obstacle) => {
                     let waiter: Option<&TaskInfo> = me.running.last();
                     let awaited: Option<&TaskInfo> = me.target.as_ref().map(|(_, task)| task);
-                    return Err(Deadlock {
+                    return Err(Deadlock(Box::new(Knot {
                         obstacle: Some(mine),
                         tasks: waiter.into_iter().chain(awaited).cloned().collect(),
-                    });
+                    })));
                 }
                 (_, Some(other)) => other.signal.raise(),
                 (_, None) => {}
@@ -141,7 +146,7 @@ pub(super) fn enter<'a>(
 
 /// Has a waiting worker look again, now that the pool has a thread fewer.
 pub(crate) fn recheck_stall(engine: &Engine) {
-    if let Some(waiter) = first_to_give_way(&BLOCKED.lock(), engine) {
+    if let Some(waiter) = first_to_give_way(&BLOCKED.lock(), engine.id()) {
         waiter.signal.raise();
     }
 }
@@ -176,7 +181,7 @@ impl Blocked {
                     Role::Holding(token) => holds.push(token),
                     Role::Worker(worker) => {
                         running.extend(worker.plain_task());
-                        if wait.pool.is_some_and(|of| of.id() == worker.engine.id()) {
+                        if wait.pool == Some(worker.engine.id()) {
                             pool = Some(worker.engine.id());
                         }
                     }
@@ -197,15 +202,14 @@ impl Blocked {
     }
 }
 
-fn stuck_in<'a>(blocked: &'a [Blocked], engine: &Engine) -> impl Iterator<Item = &'a Blocked> {
-    let pool: Option<usize> = Some(engine.id());
+fn stuck_in(blocked: &[Blocked], pool: usize) -> impl Iterator<Item = &Blocked> {
     blocked
         .iter()
-        .filter(move |it| it.pool == pool && !it.signal.is_raised())
+        .filter(move |it| it.pool == Some(pool) && !it.signal.is_raised())
 }
 
-fn first_to_give_way<'a>(blocked: &'a [Blocked], engine: &Engine) -> Option<&'a Blocked> {
-    stuck_in(blocked, engine)
+fn first_to_give_way(blocked: &[Blocked], pool: usize) -> Option<&Blocked> {
+    stuck_in(blocked, pool)
         .filter(|it| it.obstacle.is_some())
         .min_by_key(|it| it.obstacle)
 }

@@ -9,6 +9,9 @@ use crate::sync::{self, thread_local};
 const BUDGET: Duration = Duration::from_micros(30);
 /// Looks between two yields. The thread being waited for may need this very core.
 const LOOKS: u32 = 24;
+/// More looks before the first yield, for as long as they pay. A yield to another waiter on this
+/// core takes longer than they do.
+const PATIENT_LOOKS: u32 = 128;
 /// A yield this long gave the core to a thread that is busy with something else. A sleeper would
 /// have got it back when woken, so spins go without yields for a while.
 const STALL: Duration = Duration::from_micros(500);
@@ -30,6 +33,7 @@ pub(crate) struct Reluctance {
 pub(crate) struct Spinner {
     budget: Duration,
     reluctance: Reluctance,
+    to_be_patient: Reluctance,
     stalled: Option<Instant>,
 }
 
@@ -64,6 +68,7 @@ impl Spinner {
         Self {
             budget,
             reluctance: Reluctance::NONE,
+            to_be_patient: Reluctance::NONE,
             stalled: None,
         }
     }
@@ -74,33 +79,46 @@ impl Spinner {
     pub(crate) fn spin(
         &mut self,
         ready: impl Fn() -> bool,
-        mut was_well_spent: impl FnMut() -> bool,
+        was_well_spent: impl FnMut() -> bool,
     ) -> bool {
         if !sync::SPINS || !self.reluctance.is_overcome() {
             return false;
         }
-        let mut start: Option<Instant> = None;
-        let is_ready: bool = loop {
-            if (0..LOOKS).any(|_| ready() || pause()) {
-                break true;
-            }
-            let now: Instant = sync::now();
-            if now - *start.get_or_insert(now) > self.budget {
-                break false;
-            }
-            if self.stalled.is_some_and(|time| now - time < WARY) {
-                continue;
-            }
-            sync::yield_now();
-            let back: Instant = sync::now();
-            if back - now > BUDGET && was_well_spent() {
-                start = None;
-            } else if back - now > STALL {
-                self.stalled = Some(back);
-            }
-        };
+        let is_patient: bool = self.to_be_patient.is_overcome();
+        let is_ready: bool = look(if is_patient { PATIENT_LOOKS } else { LOOKS }, &ready);
+        if is_patient {
+            self.to_be_patient.learn(is_ready);
+        }
+        let is_ready: bool = is_ready || self.spin_and_yield(ready, was_well_spent);
         self.reluctance.learn(is_ready);
         is_ready
+    }
+
+    #[inline(never)]
+    fn spin_and_yield(
+        &mut self,
+        ready: impl Fn() -> bool,
+        mut was_well_spent: impl FnMut() -> bool,
+    ) -> bool {
+        let mut start: Option<Instant> = None;
+        loop {
+            let now: Instant = sync::now();
+            if now - *start.get_or_insert(now) > self.budget {
+                return false;
+            }
+            if self.stalled.is_none_or(|time| now - time >= WARY) {
+                sync::yield_now();
+                let back: Instant = sync::now();
+                if back - now > BUDGET && was_well_spent() {
+                    start = None;
+                } else if back - now > STALL {
+                    self.stalled = Some(back);
+                }
+            }
+            if look(LOOKS, &ready) {
+                return true;
+            }
+        }
     }
 }
 
@@ -114,7 +132,12 @@ pub(crate) fn spin_as_guest(ready: impl Fn() -> bool) -> bool {
     is_ready
 }
 
-fn pause() -> bool {
-    sync::spin_loop();
-    false
+#[inline]
+fn look(times: u32, ready: &impl Fn() -> bool) -> bool {
+    (0..times).any(|_| {
+        ready() || {
+            sync::spin_loop();
+            false
+        }
+    })
 }

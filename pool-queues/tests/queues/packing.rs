@@ -149,6 +149,7 @@ impl Store {
                     return Err(task);
                 } else {
                     slots.push(task, 0);
+                    slots.open_to_push(slots.len() % 5);
                 }
                 Ok(())
             }
@@ -158,7 +159,11 @@ impl Store {
     fn poll(&mut self) -> Option<Task> {
         match self {
             Self::Queue(queue) => queue.poll(),
-            Self::Segment(slots) => slots.pop_quickly().or_else(|| slots.pop()),
+            Self::Segment(slots) => slots.pop_quickly().or_else(|| {
+                let task = slots.pop();
+                slots.open_to_pop();
+                task
+            }),
         }
     }
 
