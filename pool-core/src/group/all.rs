@@ -6,6 +6,9 @@ use std::time::Duration;
 use super::batch::Batch;
 use crate::{JoinError, PoolHandle, Reason, Rejected, TaskHandle};
 
+/// How many joins ahead the cache is asked for a cell.
+const AHEAD: usize = 12;
+
 /// Handles in input order. Dropping it cancels their tasks.
 pub(super) struct InOrder<T>(pub(super) VecDeque<TaskHandle<T>>);
 
@@ -68,6 +71,7 @@ impl PoolHandle {
         }
         let mut results: Vec<Result<T, JoinError>> = Vec::with_capacity(handles.0.len());
         while let Some(handle) = handles.0.pop_front() {
+            handles.foresee();
             if handle.is_done() || batch.deadline.is_none() {
                 results.push(join_or_cancel(handle));
                 continue;
@@ -101,6 +105,12 @@ pub(super) fn join_or_cancel<T>(mut handle: TaskHandle<T>) -> Result<T, JoinErro
 }
 
 impl<T> InOrder<T> {
+    /// Asks the cache for a cell that will soon be joined.
+    #[inline]
+    fn foresee(&self) {
+        self.0.get(AHEAD).inspect(|it| it.cell().prefetch());
+    }
+
     /// Last first, so that a worker that one cancel frees does not start the next task.
     fn cancel(&self) {
         for handle in self.0.iter().rev() {

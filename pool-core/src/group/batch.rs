@@ -3,9 +3,7 @@
 use std::panic::Location;
 use std::time::{Duration, Instant};
 
-use crate::{
-    Decision, PoolHandle, Rejected, Saturation, Task, TaskBuilder, TaskHandle, TaskInfo, sync,
-};
+use crate::{Decision, PoolHandle, Rejected, Saturation, Task, TaskHandle, sync};
 
 /// One call's pool, place in the source and time limit.
 pub(super) struct Batch<'a> {
@@ -24,6 +22,7 @@ impl<'a> Batch<'a> {
         }
     }
 
+    #[inline]
     pub(super) fn has_expired(&self) -> bool {
         self.deadline.is_some_and(|at| at <= sync::now())
     }
@@ -33,19 +32,24 @@ impl<'a> Batch<'a> {
         self.deadline.map_or(Duration::MAX, left)
     }
 
+    #[inline(always)]
     pub(super) fn make<T: Send + 'static>(
         &self,
         code: impl FnOnce() -> T + Send + 'static,
     ) -> (Task, TaskHandle<T>) {
-        let info: TaskInfo = TaskBuilder::new(self.pool, self.site).into_info();
-        Task::shared(code, info, self.pool.home())
+        Task::shared(code, self.pool.describe_at(self.site), self.pool.home())
     }
 
     /// Under a time limit it skips the policy, which might run the task here or wait too long.
+    #[inline(always)]
     pub(super) fn submit(&self, task: Task) -> Result<(), Rejected> {
-        let Some(deadline) = self.deadline else {
-            return self.pool.engine.execute(task, None);
-        };
+        match self.deadline {
+            Some(deadline) => self.submit_by(task, deadline),
+            None => self.pool.engine.execute(task, None),
+        }
+    }
+
+    fn submit_by(&self, task: Task, deadline: Instant) -> Result<(), Rejected> {
         let wait = move |task: Task, _: &mut Saturation<'_>| Decision::Wait {
             task,
             limit: Some(deadline.saturating_duration_since(sync::now())),

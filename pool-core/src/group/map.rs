@@ -7,7 +7,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::all::{InOrder, join_or_cancel};
-use crate::{JoinError, PoolHandle, Rejected, Settings, Task, TaskBuilder, TaskHandle, TaskInfo};
+use crate::{JoinError, PoolHandle, Rejected, Settings, Task, TaskHandle, TaskInfo};
 
 /// The default window is this many items for each worker that the pool may have, up to the limit.
 const ITEMS_PER_WORKER: usize = 16;
@@ -103,7 +103,7 @@ where
     fn next_task(&mut self) -> Option<Submission<F, T>> {
         let item: I::Item = self.items.next()?;
         let function: Arc<F> = (self.spare.take()).unwrap_or_else(|| Arc::clone(&self.function));
-        let info: TaskInfo = TaskBuilder::new(&self.pool, self.site).into_info();
+        let info: TaskInfo = self.pool.describe_at(self.site);
         let code = move || (function(item), function);
         Some(Task::shared(code, info, self.pool.home()))
     }
