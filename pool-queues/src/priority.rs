@@ -1,10 +1,18 @@
+//! Tasks of one priority are packed into segments in the order they came, and only the segments
+//! are kept sorted. A priority's segments start small and grow, so any number of priorities is cheap.
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Bound::{Excluded, Unbounded};
 
-use pool_core::__private::sync::Mutex;
+use pool_core::__private::Slots;
 use pool_core::__private::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use pool_core::__private::sync::{BriefGuard, TurnMutex};
 use pool_core::{ConfigError, Task, TaskKey, WorkQueue};
+
+/// How much larger than the last a priority's next segment is.
+const GROWTH: usize = 4;
 
 /// A queue that gives out the task of highest [priority](pool_core::TaskBuilder::priority) first,
 /// and equal ones in the order they came.
@@ -12,14 +20,20 @@ use pool_core::{ConfigError, Task, TaskKey, WorkQueue};
 /// Only queued tasks are ordered: one that starts a new worker runs at once. To make room it evicts
 /// the oldest of its least urgent tasks, and never one more urgent than the newcomer.
 pub struct PriorityQueue {
-    inner: Mutex<Inner>,
+    inner: TurnMutex<Inner>,
     len: AtomicUsize,
 }
 
+/// A priority, and a number that rises from each segment to the next. That is its tasks' position.
+type Place = (Reverse<i32>, u64);
+
 struct Inner {
-    /// By priority and then arrival.
-    tasks: BTreeMap<(Reverse<i32>, u64), Task>,
-    arrivals: u64,
+    /// None is empty.
+    segments: BTreeMap<Place, Slots>,
+    /// The last one that was emptied.
+    spare: Option<Slots>,
+    opened: u64,
+    len: usize,
     capacity: Option<usize>,
     is_closed: bool,
 }
@@ -37,35 +51,82 @@ impl PriorityQueue {
 
     fn new(capacity: Option<usize>) -> Self {
         let inner: Inner = Inner {
-            tasks: BTreeMap::new(),
-            arrivals: 0,
+            segments: BTreeMap::new(),
+            spare: None,
+            opened: 0,
+            len: 0,
             capacity,
             is_closed: false,
         };
         Self {
-            inner: Mutex::new(inner),
+            inner: TurnMutex::new(inner),
             len: AtomicUsize::new(0),
         }
     }
 
+    #[inline(always)]
     fn edit<R>(&self, change: impl FnOnce(&mut Inner) -> R) -> R {
-        let mut inner = self.inner.lock();
+        let mut inner: BriefGuard<'_, Inner> = self.inner.lock_in_turn();
         let result: R = change(&mut inner);
-        self.len.store(inner.tasks.len(), Relaxed);
+        self.len.store(inner.len, Relaxed);
         result
     }
 }
 
 impl Inner {
+    #[inline(always)]
     fn push(&mut self, task: Task, bound: Option<usize>) -> Result<(), Task> {
-        if self.is_closed || bound.is_some_and(|bound| self.tasks.len() >= bound) {
+        if self.is_closed || bound.is_some_and(|bound| self.len >= bound) {
             return Err(task);
         }
-        self.arrivals += 1;
-        task.set_position(self.arrivals);
-        let priority: i32 = task.info().priority();
-        self.tasks.insert((Reverse(priority), self.arrivals), task);
+        self.len += 1;
+        let priority: Reverse<i32> = Reverse(task.info().priority());
+        let after = (Unbounded, Excluded((priority, u64::MAX)));
+        match (self.segments.range_mut(after).next_back()).filter(|(at, _)| at.0 == priority) {
+            Some((place, last)) if !last.is_full() => last.push(task, place.1),
+            last => {
+                let size: usize = last.map_or(1, |(_, it)| it.capacity() * GROWTH);
+                self.open(priority, size.min(crate::SEGMENT), task);
+            }
+        }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn open(&mut self, priority: Reverse<i32>, size: usize, task: Task) {
+        let spare: Option<Slots> = self.spare.take().filter(|it| it.capacity() == size);
+        let mut tasks: Slots = spare.unwrap_or_else(|| Slots::new(size));
+        self.opened += 1;
+        tasks.push(task, self.opened);
+        self.segments.insert((priority, self.opened), tasks);
+    }
+
+    #[inline(always)]
+    fn pop(&mut self) -> Option<Task> {
+        let mut first = self.segments.first_entry()?;
+        let task: Option<Task> = first.get_mut().pop();
+        self.len -= 1;
+        if first.get().is_empty() {
+            self.spare.insert(first.remove()).rewind();
+        }
+        task
+    }
+
+    /// Takes a task out of turn.
+    fn take(
+        &mut self,
+        place: Place,
+        take: impl FnOnce(&mut Slots) -> Option<Task>,
+    ) -> Option<Task> {
+        let tasks: &mut Slots = self.segments.get_mut(&place)?;
+        let task: Task = take(tasks)?;
+        self.len -= 1;
+        if tasks.is_empty() {
+            self.segments.remove(&place);
+        } else if tasks.is_sparse() {
+            tasks.shrink_to_fit(place.1);
+        }
+        Some(task)
     }
 }
 
@@ -79,25 +140,22 @@ impl WorkQueue for PriorityQueue {
     }
 
     fn poll(&self) -> Option<Task> {
-        self.edit(|inner| Some(inner.tasks.pop_first()?.1))
+        self.edit(Inner::pop)
     }
 
     fn remove(&self, key: TaskKey<'_>) -> Option<Task> {
-        self.edit(|inner| {
-            let place: (Reverse<i32>, u64) = (Reverse(key.info().priority()), key.position());
-            inner.tasks.get(&place).filter(|task| key.matches(task))?;
-            inner.tasks.remove(&place)
-        })
+        let place: Place = (Reverse(key.info().priority()), key.position());
+        self.edit(|inner| inner.take(place, |tasks| tasks.remove(key)))
     }
 
     fn evict(&self, newcomer: &Task) -> Option<Task> {
         self.edit(|inner| {
-            let (Reverse(least), _) = *inner.tasks.last_key_value()?.0;
-            if least > newcomer.info().priority() {
+            let (least, _): Place = *inner.segments.last_key_value()?.0;
+            if least.0 > newcomer.info().priority() {
                 return None;
             }
-            let oldest: (Reverse<i32>, u64) = *inner.tasks.range((Reverse(least), 0)..).next()?.0;
-            inner.tasks.remove(&oldest)
+            let oldest: Place = *inner.segments.range((least, 0)..).next()?.0;
+            inner.take(oldest, Slots::pop)
         })
     }
 

@@ -7,9 +7,9 @@
 use std::ops::DerefMut;
 use std::time::{Duration, Instant};
 
+use pool_core::__private::sync::atomic::AtomicU32;
 use pool_core::__private::sync::atomic::Ordering::Relaxed;
-use pool_core::__private::sync::atomic::{AtomicU32, AtomicUsize};
-use pool_core::__private::sync::{self, BriefMutex};
+use pool_core::__private::sync::{self, TurnMutex};
 
 /// How long a worker holds back, and how much the others must get done for that to have paid.
 const DALLY: Duration = Duration::from_micros(10);
@@ -18,9 +18,7 @@ const BATCH: usize = 32;
 const REST: u32 = 512;
 
 pub(super) struct Lock<T> {
-    value: BriefMutex<T>,
-    /// How often it has been taken in turn. Written under the lock.
-    uses: AtomicUsize,
+    value: TurnMutex<T>,
     /// Only a hint, so it needs no ordering.
     rest: AtomicU32,
 }
@@ -28,8 +26,7 @@ pub(super) struct Lock<T> {
 impl<T> Lock<T> {
     pub(super) fn new(value: T) -> Self {
         Self {
-            value: BriefMutex::new(value),
-            uses: AtomicUsize::new(0),
+            value: TurnMutex::new(value),
             rest: AtomicU32::new(REST),
         }
     }
@@ -41,11 +38,7 @@ impl<T> Lock<T> {
     /// For the paths that every task takes.
     #[inline]
     pub(super) fn lock_in_turn(&self) -> impl DerefMut<Target = T> {
-        let guard = sync::lock_in_turns(&self.value, &self.uses);
-        if sync::SPINS {
-            (self.uses).store(self.uses.load(Relaxed).wrapping_add(1), Relaxed);
-        }
-        guard
+        self.value.lock_in_turn()
     }
 
     /// Holds back for a moment, for as long as the others make good use of that.
@@ -56,11 +49,11 @@ impl<T> Lock<T> {
         if let Some(rest) = self.rest.load(Relaxed).checked_sub(1) {
             return self.rest.store(rest, Relaxed);
         }
-        let (start, before): (Instant, usize) = (sync::now(), self.uses.load(Relaxed));
+        let (start, before): (Instant, usize) = (sync::now(), self.value.uses());
         while sync::now() - start < DALLY {
             sync::spin_loop();
         }
-        if self.uses.load(Relaxed).wrapping_sub(before) < BATCH {
+        if self.value.uses().wrapping_sub(before) < BATCH {
             self.rest.store(REST, Relaxed);
         }
     }
