@@ -1,20 +1,26 @@
 //! Knowing whether a worker is free, for hand-off queues and threads-first growth.
 //!
-//! `credits` is the number of workers minus the number of tasks in the pool, queued or running. A
+//! The *credits* are the number of workers minus the number of tasks in the pool, queued or running. A
 //! submitter that takes a credit has a worker to itself, and so does not need a slot in the queue.
 //! A worker has to take one too before it retires, so it never leaves a task that counts on it.
+//!
+//! Credits given and credits taken are counted apart, so that behind a backlog neither submitters
+//! nor workers touch the other's cache line. Both counts only rise, and wrap.
+
+use crossbeam_utils::CachePadded;
 
 use super::side_queue::SideQueue;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use crate::sync::atomic::{AtomicBool, AtomicIsize};
+use crate::sync::atomic::{AtomicBool, AtomicUsize};
 
 #[derive(Default)]
 pub(super) struct HandOff {
-    credits: AtomicIsize,
+    given: CachePadded<AtomicUsize>,
+    taken: CachePadded<AtomicUsize>,
     /// A worker is between taking its credit and leaving the ctl count. Set under the roster lock.
     retiring: AtomicBool,
     /// Tasks that have a credit, and whose worker has yet to pick them up.
-    pub(super) tasks: SideQueue,
+    pub(super) tasks: CachePadded<SideQueue>,
 }
 
 impl HandOff {
@@ -25,25 +31,22 @@ impl HandOff {
 
     /// Takes a credit if there are more than `kept`.
     pub(super) fn try_take_beyond(&self, kept: usize) -> bool {
-        self.credits
-            .fetch_update(AcqRel, Acquire, |free| {
-                (free > kept as isize).then(|| free - 1)
-            })
-            .is_ok()
+        let take = |taken: usize| (self.left(taken) > kept as isize).then(|| taken.wrapping_add(1));
+        self.taken.fetch_update(AcqRel, Acquire, take).is_ok()
     }
 
     /// Takes a credit that may not be there, for a task that will wait in a queue.
     pub(super) fn borrow(&self) {
-        self.credits.fetch_sub(1, AcqRel);
+        self.taken.fetch_add(1, AcqRel);
     }
 
     pub(super) fn give(&self) {
-        self.credits.fetch_add(1, AcqRel);
+        self.given.fetch_add(1, AcqRel);
     }
 
     /// Whether there are more tasks than workers.
     pub(super) fn is_overdrawn(&self) -> bool {
-        self.credits.load(Acquire) < 0
+        self.left(self.taken.load(Acquire)) < 0
     }
 
     pub(super) fn is_retiring(&self) -> bool {
@@ -52,5 +55,9 @@ impl HandOff {
 
     pub(super) fn set_retiring(&self, retiring: bool) {
         self.retiring.store(retiring, Release);
+    }
+
+    fn left(&self, taken: usize) -> isize {
+        self.given.load(Acquire).wrapping_sub(taken) as isize
     }
 }
