@@ -102,6 +102,7 @@ pub(crate) enum Via {
     Dyn,
     TryExecute,
     Submit,
+    Sites,
     Named,
     Deadline,
     InvokeAll,
@@ -109,6 +110,7 @@ pub(crate) enum Via {
     // Other queues.
     Array,
     Priority,
+    Priorities,
     Synchronous,
     // Other policies.
     Abort,

@@ -2,6 +2,7 @@
 
 mod features;
 
+use std::cell::Cell;
 use std::hint::black_box;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -57,7 +58,9 @@ fn builder(job: &Job) -> Result<PoolBuilder, ConfigError> {
         (Via::Array, _) => {
             sized(ThreadPool::builder(ArrayQueue::new(job.slots))).policy(Block::new())
         }
-        (Via::Priority, _) => sized(ThreadPool::builder(PriorityQueue::unbounded())),
+        (Via::Priority | Via::Priorities, _) => {
+            sized(ThreadPool::builder(PriorityQueue::unbounded()))
+        }
         (Via::Synchronous, _) => {
             sized(ThreadPool::builder(SynchronousQueue::new())).policy(Block::new())
         }
@@ -127,6 +130,11 @@ impl Contender for Varied {
             Via::Dyn => black_box::<&dyn Executor>(pool).execute(task),
             Via::TryExecute => pool.try_execute(task),
             Via::Submit => pool.submit(task).map(drop),
+            Via::Sites if turn().is_multiple_of(2) => pool.execute(task),
+            Via::Priorities => pool
+                .task()
+                .priority(i32::from(turn()) * 5 % 8)
+                .execute(task),
             Via::Named => pool.task().name("bench").execute(task),
             Via::Deadline => pool.task().timeout(Duration::from_secs(60)).execute(task),
             _ => pool.execute(task),
@@ -143,4 +151,10 @@ impl Contender for Varied {
     fn join(handle: Self::Handle) -> u64 {
         Usual::join(handle)
     }
+}
+
+/// Counts this thread's calls, and wraps.
+fn turn() -> u8 {
+    thread_local!(static TURN: Cell<u8> = const { Cell::new(0) });
+    TURN.replace(TURN.get().wrapping_add(1))
 }

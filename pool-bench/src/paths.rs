@@ -19,10 +19,12 @@ use crate::Held;
 
 /// Every path.
 #[rustfmt::skip] // A table reads best with one path on a line.
-pub const PATHS: [Path; 13] = [
+pub const PATHS: [Path; 15] = [
     path("execute", unbounded, execute::<2>),
     path("execute, 24 bytes", unbounded, execute::<3>),
     path("execute, 64 bytes", unbounded, execute::<8>),
+    path("execute, 512 bytes", unbounded, execute::<64>),
+    path("execute, two sites", unbounded, |rig, id| if id % 2 == 0 { execute::<1>(rig, id) } else { execute::<2>(rig, id) }),
     path("execute, dyn", unbounded, |rig, _| black_box::<&dyn Executor>(&rig.pool).execute(task::<2>()).ok().and(None)),
     path("execute, named", unbounded, |rig, _| rig.pool.task().name("task").execute(task::<2>()).ok().and(None)),
     path("execute, fixed()", || builders::fixed(1), execute::<2>),
