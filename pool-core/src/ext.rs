@@ -21,8 +21,8 @@ pub use ticket::Ticket;
 use crate::context::{self, Role};
 use crate::engine::Callback;
 pub use crate::engine::{Alarm, Closing, Hold, Tenant};
+use crate::task::Home;
 use crate::task::closure::Closure;
-use crate::task::{Body, Home};
 use crate::{PoolHandle, Reason, Rejected, Task, TaskBuilder, TaskHandle, TaskInfo, TaskKey};
 
 /// Where an executor keeps tasks that have handles, so that the handles can reach them.
@@ -106,8 +106,7 @@ pub fn task_with_handle<T: Send + 'static>(
 /// `shutdown_now` drops it. Queues, policies and errors take it for the task that `info` describes.
 #[inline]
 pub fn carrier(info: TaskInfo, code: impl FnOnce() + Send + 'static) -> Task {
-    let body: Body = Body::Plain(Closure::new::<true, _>(code));
-    Task { body, info }
+    Task::from_closure(Closure::new::<true, _>(code), info)
 }
 
 /// Runs a task on this thread: with hooks and stats if the thread is serving `pool`, and otherwise

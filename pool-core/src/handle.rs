@@ -172,16 +172,7 @@ impl PoolHandle {
     #[inline(always)]
     #[track_caller]
     pub(crate) fn describe(&self) -> TaskInfo {
-        self.describe_at(Location::caller())
-    }
-
-    /// The info of a task with no options.
-    #[inline(always)]
-    pub(crate) fn describe_at(&self, site: &'static Location<'static>) -> TaskInfo {
-        match self.engine.hooks.watch_submits() {
-            true => self.engine.describe(site),
-            false => TaskInfo::at(site),
-        }
+        self.engine.describe(Location::caller())
     }
 
     #[inline(always)]

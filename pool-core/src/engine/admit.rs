@@ -31,7 +31,7 @@ impl Refusal {
 
 impl Engine {
     /// [`execute`](Self::execute), for any queue.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn execute_by_queue(
         &self,
         task: Task,
@@ -82,7 +82,7 @@ impl Engine {
             .or_else(|refusal| self.saturate(refusal, policy))
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn execute_unqueued(
         &self,
         task: Task,

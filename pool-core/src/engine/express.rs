@@ -82,14 +82,18 @@ impl Engine {
             return Ok(());
         };
         Closure::new::<false, _>(code).pass(self, site, move |engine, closure, site| {
-            let body: Body = Body::Plain(closure);
-            match engine.hooks.watch_submits() {
-                true => engine.execute_described(body, site, under.policy()),
-                false => {
-                    let info: TaskInfo = TaskInfo::at(site);
-                    engine.express(Task { body, info }, under.policy())
-                }
+            if let Some(ends) = engine
+                .ends
+                .as_deref()
+                .filter(|_| !engine.hooks.watch_submits())
+            {
+                let task: Task = Task::from_closure(closure, TaskInfo::at(site));
+                return engine.express_to(ends, task, under.policy());
             }
+            closure.pass(engine, site, move |engine, closure, site| {
+                let task: Task = Task::from_closure(closure, engine.describe(site));
+                engine.express(task, under.policy())
+            })
         })
     }
 
@@ -121,9 +125,19 @@ impl Engine {
 
     #[inline(always)]
     fn express(&self, task: Task, policy: Option<&dyn RejectionPolicy>) -> Result<(), Rejected> {
-        let Some(ends) = self.ends.as_deref() else {
-            return self.execute_by_queue(task, policy);
-        };
+        match &self.ends {
+            Some(ends) => self.express_to(ends, task, policy),
+            None => self.execute_by_queue(task, policy),
+        }
+    }
+
+    #[inline(always)]
+    fn express_to(
+        &self,
+        ends: &Ends,
+        task: Task,
+        policy: Option<&dyn RejectionPolicy>,
+    ) -> Result<(), Rejected> {
         match ends.tail.try_lock() {
             Some(mut tail) if tail.open.tasks.can_push_quickly(&task) => {
                 ends.push_quickly(&mut tail, task);
@@ -168,16 +182,5 @@ impl Engine {
         {
             self.announce();
         }
-    }
-
-    #[inline(never)]
-    fn execute_described(
-        &self,
-        body: Body,
-        site: Site,
-        policy: Option<&dyn RejectionPolicy>,
-    ) -> Result<(), Rejected> {
-        let info: TaskInfo = self.describe(site);
-        self.express(Task { body, info }, policy)
     }
 }

@@ -31,54 +31,90 @@ impl Worker<'_> {
         let own: &Own = &self.slot.own;
         while left > 0 {
             let mut head: BriefGuard<'_, Segment> = ends.head.lock();
-            if let Some(Task {
-                body: Body::Plain(closure),
-                info,
-            }) = ends.pop_quickly(&mut head)
-            {
-                drop(head);
-                self.begin(own);
-                // There is no outer task, and a plain info needs no drop.
-                mem::forget(self.plain_task.replace(Some(info)));
-                let panic: Option<Payload> = unwind::catch(|| closure.call()).err();
-                mem::forget(self.plain_task.take());
-                own.end_run(0, panic.map(unwind::dispose).is_some());
-            } else if !self.pop_and_run(ends, head) {
-                break;
+            if !head.tasks.can_pop_quickly() {
+                if !self.only_polls() {
+                    break;
+                }
+                if !(self.is_calm() && head.tasks.open_to_pop()) {
+                    if !self.pop_and_run(ends, head) {
+                        break;
+                    }
+                    left -= 1;
+                    continue;
+                }
             }
+            let (closure, info): (Closure<'_>, TaskInfo) = head.tasks.pop_quickly();
+            ends.head.count_one();
+            drop(head);
+            self.run_bare(own, closure, info);
             left -= 1;
         }
         left
     }
 
-    /// Runs the head's next task, if it has one and nothing comes before the queue.
+    /// Runs the queue's next task, if there is one.
+    #[inline(always)]
+    pub(super) fn poll_and_run(&self) -> bool {
+        let Some(task) = self.engine.queue.poll() else {
+            return false;
+        };
+        fence(SeqCst);
+        match task {
+            Task {
+                body: Body::Plain(closure),
+                info,
+            } if info.is_plain() && !closure.is_carrier() && self.is_calm() => {
+                self.run_bare(&self.slot.own, closure, info);
+            }
+            task => self.run_taken(task),
+        }
+        true
+    }
+
+    /// Whether a task that leaves the queue concerns no one else.
+    #[inline(always)]
+    fn is_calm(&self) -> bool {
+        !self.engine.watches_tasks() && !self.engine.room.is_occupied()
+    }
+
+    /// [`run_plain`](Self::run_plain), for a plain info in a calm pool with no hand-off.
+    #[inline(always)]
+    fn run_bare(&self, own: &Own, closure: Closure<'_>, info: TaskInfo) {
+        self.begin(own);
+        // There is no outer task, and a plain info needs no drop.
+        mem::forget(self.plain_task.replace(Some(info)));
+        let panic: Option<Payload> = unwind::catch(|| closure.call()).err();
+        mem::forget(self.plain_task.take());
+        own.end_run(0, panic.map(unwind::dispose).is_some());
+    }
+
+    /// [`run_accepted`](Self::run_accepted), for a pool with no hand-off.
+    #[inline(always)]
+    fn run_taken(&self, task: Task) {
+        match task {
+            Task {
+                body: Body::Shared(ticket),
+                info,
+            } if info.is_plain() => {
+                self.engine.room.notify_one();
+                self.run_ticket(ticket, None, Afterwards::Free);
+            }
+            task => self.run_accepted(task),
+        }
+    }
+
+    /// Runs the head's next task, if it has one.
     #[inline(always)]
     fn pop_and_run(&self, ends: &Ends, mut head: BriefGuard<'_, Segment>) -> bool {
-        if !self.only_polls() {
-            return false;
-        }
         if head.tasks.is_wide_next() {
             self.pop_and_run_wide(ends, head);
             return true;
         }
-        match ends.pop(&mut head) {
-            None => return false,
-            Some(Task {
-                body: Body::Shared(ticket),
-                info,
-            }) if info.is_plain() => {
-                drop(head);
-                self.engine.room.notify_one();
-                self.run_ticket(ticket, None, Afterwards::Free);
-            }
-            Some(task) => {
-                if !self.engine.watches_tasks() && !self.engine.room.is_occupied() {
-                    head.tasks.open_to_pop();
-                }
-                drop(head);
-                self.run_accepted(task);
-            }
-        }
+        let Some(task) = ends.pop(&mut head) else {
+            return false;
+        };
+        drop(head);
+        self.run_taken(task);
         true
     }
 
@@ -88,6 +124,9 @@ impl Worker<'_> {
         let (closure, info) = head.tasks.pop_wide(&mut buffer).expect("it was just seen");
         ends.head.count_one();
         drop(head);
+        if self.is_calm() {
+            return self.run_bare(&self.slot.own, closure, info);
+        }
         self.engine.room.notify_one();
         self.run_plain(closure, info, unwind::dispose);
     }
@@ -120,6 +159,7 @@ impl Worker<'_> {
     }
 
     /// Runs a task that the task in progress is waiting for.
+    #[inline(never)]
     pub(crate) fn run_joined(&self, claim: Claim) {
         self.nested(|| self.run_claimed(claim, None, Afterwards::Busy));
     }
@@ -199,7 +239,7 @@ impl Worker<'_> {
     }
 
     /// `queued` knows more than the cell does if the task was made away from the pool.
-    #[inline]
+    #[inline(always)]
     fn run_claimed(&self, mut claim: Claim, queued: Option<&TaskInfo>, afterwards: Afterwards) {
         if has_expired(&claim.header().info) {
             return claim.abandon(Fate::Expired);

@@ -106,9 +106,8 @@ impl<'a> Worker<'a> {
                     break;
                 }
             }
-            match self.engine.queue.poll() {
-                Some(task) => self.run_polled(task),
-                None => break,
+            if !self.poll_and_run() {
+                break;
             }
             left -= 1;
         }

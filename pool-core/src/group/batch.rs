@@ -37,7 +37,7 @@ impl<'a> Batch<'a> {
         &self,
         code: impl FnOnce() -> T + Send + 'static,
     ) -> (Task, TaskHandle<T>) {
-        Task::shared(code, self.pool.describe_at(self.site), self.pool.home())
+        Task::shared(code, self.pool.engine.describe(self.site), self.pool.home())
     }
 
     /// Under a time limit it skips the policy, which might run the task here or wait too long.

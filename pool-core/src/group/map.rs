@@ -103,7 +103,7 @@ where
     fn next_task(&mut self) -> Option<Submission<F, T>> {
         let item: I::Item = self.items.next()?;
         let function: Arc<F> = (self.spare.take()).unwrap_or_else(|| Arc::clone(&self.function));
-        let info: TaskInfo = self.pool.describe_at(self.site);
+        let info: TaskInfo = self.pool.engine.describe(self.site);
         let code = move || (function(item), function);
         Some(Task::shared(code, info, self.pool.home()))
     }

@@ -105,14 +105,6 @@ impl Ends {
         self.head.count_one();
         Some(task)
     }
-
-    /// As [`pop`](Self::pop), if the window is open.
-    #[inline(always)]
-    pub(crate) fn pop_quickly(&self, head: &mut Segment) -> Option<Task> {
-        let task: Task = head.tasks.pop_quickly()?;
-        self.head.count_one();
-        Some(task)
-    }
 }
 
 impl Default for Ends {

@@ -99,7 +99,12 @@ impl Task {
 
     #[inline]
     pub(crate) fn plain(code: impl FnOnce() + Send + 'static, info: TaskInfo) -> Self {
-        let body: Body = Body::Plain(Closure::new::<false, _>(code));
+        Self::from_closure(Closure::new::<false, _>(code), info)
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_closure(closure: Closure<'static>, info: TaskInfo) -> Self {
+        let body: Body = Body::Plain(closure);
         Self { body, info }
     }
 

@@ -79,9 +79,17 @@ impl Options {
 }
 
 impl Engine {
-    /// The info of a task with no options, on a pool whose hooks watch submits.
-    #[inline(never)]
+    /// The info of a task with no options.
+    #[inline(always)]
     pub(crate) fn describe(&self, site: Site) -> TaskInfo {
+        match self.hooks.watch_submits() {
+            true => self.describe_for_hooks(site),
+            false => TaskInfo::at(site),
+        }
+    }
+
+    #[inline(never)]
+    fn describe_for_hooks(&self, site: Site) -> TaskInfo {
         Options::at(site).into_info(self)
     }
 }

@@ -171,27 +171,36 @@ impl Slots {
         true
     }
 
-    /// Opens a window for at most `tasks` more like the last one, unless that has details.
+    /// Opens a window for at most `tasks` more like the last two, if those are alike.
     #[inline]
     pub fn open_to_push(&mut self, tasks: usize) {
+        if self.end == 0 {
+            return;
+        }
         // SAFETY: a buffer that has words has a last run.
-        if self.end > 0 && unsafe { self.describe(self.last) } {
-            let words: u16 = tasks.min(STRIDE.into()) as u16 * self.window.width;
+        let run: &Run = unsafe { self.run(self.last) };
+        if self.end > self.last + HEADER + run.width
+            && let Some(window) = Window::on(run)
+        {
+            let words: u16 = tasks.min(STRIDE.into()) as u16 * window.width;
             let limit: u16 = self.asked_to_write.min(self.words.len() as u16 - 2);
-            self.pushable = limit.min(self.end + words);
+            (self.window, self.pushable, self.poppable) = (window, limit.min(self.end + words), 0);
         }
     }
 
-    /// Opens a window for the next few tasks, if they are closures with no details, and the user's.
-    #[inline]
-    pub fn open_to_pop(&mut self) {
-        if self.next < self.readable
-            // SAFETY: `next` is an entry of the first run.
-            && unsafe { self.describe(self.first) }
-            && self.window.vtable.is_some_and(|it| !it.is_carrier() && !it.is_wide())
-        {
-            self.poppable = self.readable;
-        }
+    /// Opens a window for the next few tasks if they are the user's inline closures, with a plain
+    /// info. Says whether it did.
+    #[inline(always)]
+    pub fn open_to_pop(&mut self) -> bool {
+        let is_inline = |it: &VTable| !it.is_carrier() && !it.is_wide();
+        let run: Option<&Run> = self
+            .next_run()
+            .filter(|it| it.vtable.is_some_and(is_inline));
+        let Some(window) = run.and_then(Window::on) else {
+            return false;
+        };
+        (self.window, self.pushable, self.poppable) = (window, 0, self.readable);
+        true
     }
 
     /// Asks the cache for the buffer's first line.
@@ -228,18 +237,33 @@ impl Slots {
         unsafe { self.append(&task, position, self.window.width) };
     }
 
-    /// As [`pop`](Self::pop), if a window is open.
+    /// Whether a window is open for the oldest task.
     #[inline(always)]
-    pub fn pop_quickly(&mut self) -> Option<Task> {
+    pub fn can_pop_quickly(&self) -> bool {
+        self.next < self.poppable
+    }
+
+    /// Takes the oldest task's closure and info through the window.
+    ///
+    /// # Panics
+    ///
+    /// Unless one [is open](Self::can_pop_quickly).
+    #[inline(always)]
+    pub(crate) fn pop_quickly(&mut self) -> (Closure<'static>, TaskInfo) {
+        assert!(self.can_pop_quickly());
         // SAFETY: below `poppable` the window has a vtable and an info, and describes the entry.
-        (self.next < self.poppable).then(|| unsafe {
+        unsafe {
             let closure: Closure<'static> = self.closure(self.window.vtable.unwrap_unchecked());
             (self.next, self.len) = (self.next + self.window.width, self.len - 1);
-            Task {
-                body: Body::Plain(closure),
-                info: self.window.info.unwrap_unchecked().into(),
-            }
-        })
+            (closure, self.window.info.unwrap_unchecked().into())
+        }
+    }
+
+    /// [`pop`](Self::pop) through the window, if one is open.
+    pub fn pop_if_open(&mut self) -> Option<Task> {
+        let (closure, info): (Closure<'static>, TaskInfo) =
+            self.can_pop_quickly().then(|| self.pop_quickly())?;
+        Some(Task::from_closure(closure, info))
     }
 
     /// Takes the oldest task.
@@ -275,9 +299,7 @@ impl Slots {
     /// Whether the oldest task has wide captures.
     #[inline(always)]
     pub(crate) fn is_wide_next(&mut self) -> bool {
-        (self.next < self.readable || self.find_next())
-            // SAFETY: `next` is an entry of the first run.
-            && unsafe { self.run(self.first) }.vtable.is_some_and(VTable::is_wide)
+        (self.next_run()).is_some_and(|run| run.vtable.is_some_and(VTable::is_wide))
     }
 
     /// Takes the oldest task if it has wide captures, which move to `buffer` and so need no box.
@@ -354,22 +376,11 @@ impl Slots {
         *self = fitted;
     }
 
-    /// Closes the window, and has it describe the run at `at` unless that has details.
-    ///
-    /// # Safety
-    ///
-    /// A run must start at `at`.
+    /// The run that `next` is an entry of, unless the buffer is empty.
     #[inline(always)]
-    unsafe fn describe(&mut self, at: u16) -> bool {
-        // SAFETY: by the caller's promise.
-        let run: &Run = unsafe { self.run(at) };
-        self.window = Window {
-            vtable: run.vtable,
-            info: run.info.plain(),
-            width: run.width,
-        };
-        self.close();
-        self.window.info.is_some()
+    fn next_run(&mut self) -> Option<&Run> {
+        // SAFETY: `next` is an entry, so there is a first run.
+        (self.next < self.readable || self.find_next()).then(|| unsafe { self.run(self.first) })
     }
 
     /// # Safety
@@ -451,33 +462,22 @@ impl Slots {
     }
 
     /// Moves `next` to a task and `readable` past it, if there is one.
-    #[cold]
+    #[inline(never)]
     fn find_next(&mut self) -> bool {
         if self.is_empty() {
             return false;
         }
-        let (end, tickets): (u16, &[Entry]) = loop {
+        self.readable = loop {
             // SAFETY: a task is left, so there is a first run.
-            let (run, tickets) = unsafe { (self.run(self.first), self.tickets(self.first)) };
-            match tickets.first() {
-                _ if self.next == run.end => {
-                    (self.first, self.next) = (self.next, self.next + HEADER)
-                }
-                Some(Entry(None, ..)) => self.next += 1,
-                _ => break (run.end, tickets),
+            let run: &Run = unsafe { self.run(self.first) };
+            if self.next == run.end {
+                (self.first, self.next) = (self.next, self.next + HEADER);
+            } else if run.vtable.is_some() {
+                break run.end.min(self.next + STRIDE);
+            } else if let Some(limit) = self.find_tickets() {
+                break limit;
             }
         };
-        let mut stride: u16 = STRIDE;
-        if tickets.len() > 1 {
-            stride = CELL_STRIDE;
-            // One stride ahead.
-            let asked: usize = usize::from(self.next == self.readable) * usize::from(stride);
-            let ahead = tickets.iter().take(2 * usize::from(stride)).skip(asked);
-            for ticket in ahead.flat_map(|it| &it.0) {
-                ticket.cell().prefetch();
-            }
-        }
-        self.readable = end.min(self.next + stride);
         // Between one and two strides ahead.
         let asked: u16 = self.asked_to_read.max(LINE);
         if asked < self.end.min(self.next + STRIDE + LINE) {
@@ -486,6 +486,29 @@ impl Slots {
             self.asked_to_read = to;
         }
         true
+    }
+
+    /// `find_next` in a run of tickets, of which `next` is an entry. It moves past a gap, or else
+    /// returns how far the cells have been asked for.
+    #[inline(never)]
+    fn find_tickets(&mut self) -> Option<u16> {
+        // SAFETY: `next` is an entry, so there is a first run.
+        let tickets: &[Entry] = unsafe { self.tickets(self.first) };
+        if tickets[0].0.is_none() {
+            self.next += 1;
+            return None;
+        }
+        // One stride ahead.
+        let stride: usize = CELL_STRIDE.into();
+        let asked: usize = if self.next == self.readable {
+            stride
+        } else {
+            1
+        };
+        for ticket in (tickets.iter().take(2 * stride).skip(asked)).flat_map(|it| &it.0) {
+            ticket.cell().prefetch();
+        }
+        Some(self.next + tickets.len().min(stride) as u16)
     }
 
     /// Takes the next cache lines from the worker that read them last, all at once. It takes a store
@@ -543,6 +566,18 @@ impl Slots {
     #[inline(always)]
     fn word_mut(&mut self, at: u16) -> *mut Word {
         self.words.as_mut_ptr().wrapping_add(at as usize)
+    }
+}
+
+impl Window {
+    /// `None` unless the run's info is plain.
+    #[inline(always)]
+    fn on(run: &Run) -> Option<Self> {
+        Some(Self {
+            vtable: run.vtable,
+            info: Some(run.info.plain()?),
+            width: run.width,
+        })
     }
 }
 

@@ -159,7 +159,7 @@ impl Store {
     fn poll(&mut self) -> Option<Task> {
         match self {
             Self::Queue(queue) => queue.poll(),
-            Self::Segment(slots) => slots.pop_quickly().or_else(|| {
+            Self::Segment(slots) => slots.pop_if_open().or_else(|| {
                 let task = slots.pop();
                 slots.open_to_pop();
                 task
