@@ -14,6 +14,7 @@
 mod array;
 mod linked;
 mod priority;
+mod sealed;
 mod synchronous;
 
 pub use array::ArrayQueue;

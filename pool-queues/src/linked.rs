@@ -6,7 +6,6 @@
 //!
 //! Locks are taken in the order head, tail, middle.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, mem};
@@ -19,6 +18,7 @@ use pool_core::__private::{Ends, Segment, Slots, Tail};
 use pool_core::{ConfigError, Task, TaskKey, WorkQueue};
 
 use crate::SEGMENT;
+use crate::sealed::Sealed;
 
 /// Emptied segments that are kept for reuse.
 const SPARES: usize = 4;
@@ -58,8 +58,7 @@ struct Middle {
 
 #[derive(Default)]
 struct Segments {
-    /// Oldest first. None is empty.
-    sealed: VecDeque<Segment>,
+    sealed: Sealed,
     spares: Vec<Slots>,
 }
 
@@ -129,12 +128,9 @@ impl LinkedQueue {
     /// Moves the open segment to the middle, and opens another.
     #[cold]
     fn seal(&self, tail: &mut Tail) {
-        let mut full: Segment = tail.replace_open(Slots::default());
-        compact(&mut full);
+        let full: Segment = tail.replace_open(Slots::default());
         let spare: Option<Slots> = self.middle.edit(|segments| {
-            if !full.tasks.is_empty() {
-                segments.sealed.push_back(full);
-            }
+            segments.sealed.push(full);
             segments.spares.pop()
         });
         tail.open.tasks = spare.unwrap_or_else(|| Slots::new(SEGMENT));
@@ -156,7 +152,7 @@ impl LinkedQueue {
         }
         // Only the holder of the head's lock takes segments out, so the one that was seen is there.
         let surplus: Option<Slots> = self.middle.edit(|segments| {
-            let emptied: Slots = mem::replace(head, segments.sealed.pop_front()?).tasks;
+            let emptied: Slots = mem::replace(head, segments.sealed.pop()?).tasks;
             if segments.spares.len() >= SPARES || emptied.capacity() < SEGMENT {
                 return Some(emptied);
             }
@@ -176,30 +172,7 @@ impl Middle {
         let mut segments = self.inner.lock();
         let result: R = change(&mut segments);
         self.is_occupied.store(!segments.sealed.is_empty(), Relaxed);
-        if segments.sealed.is_empty() {
-            segments.sealed.shrink_to(2 * SPARES);
-        }
         result
-    }
-}
-
-impl Segments {
-    fn remove(&mut self, key: TaskKey<'_>) -> Option<Task> {
-        let sealed: &mut VecDeque<Segment> = &mut self.sealed;
-        let index: usize = (sealed.binary_search_by_key(&key.position(), |it| it.id)).ok()?;
-        let task: Task = sealed[index].tasks.remove(key)?;
-        match sealed[index].tasks.is_empty() {
-            true => drop(sealed.remove(index)),
-            false => compact(&mut sealed[index]),
-        }
-        Some(task)
-    }
-}
-
-/// Keeps a few tasks from holding on to a whole segment's memory.
-fn compact(segment: &mut Segment) {
-    if segment.tasks.is_sparse() {
-        segment.tasks.shrink_to_fit(segment.id);
     }
 }
 
@@ -241,7 +214,7 @@ impl WorkQueue for LinkedQueue {
             let mut tail: BriefGuard<'_, Tail> = self.ends.tail.lock();
             match key.position() == tail.open.id {
                 true => tail.open.tasks.remove(key)?,
-                false => self.middle.edit(|segments| segments.remove(key))?,
+                false => self.middle.edit(|segments| segments.sealed.remove(key))?,
             }
         };
         self.ends.head.count_one();

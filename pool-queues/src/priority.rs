@@ -1,18 +1,18 @@
-//! Tasks of one priority are packed into segments in the order they came, and only the segments
-//! are kept sorted. A priority's segments start small and grow, so any number of priorities is cheap.
+//! Each priority's tasks are packed into segments in the order they came. The segments start small
+//! and grow, so a priority with one task costs little more than that task.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::fmt;
-use std::ops::Bound::{Excluded, Unbounded};
+use std::collections::btree_map::{Entry, OccupiedEntry};
+use std::{fmt, mem};
 
-use pool_core::__private::Slots;
 use pool_core::__private::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use pool_core::__private::sync::{BriefGuard, TurnMutex};
+use pool_core::__private::{Segment, Slots};
 use pool_core::{ConfigError, Task, TaskKey, WorkQueue};
 
-/// How much larger than the last a priority's next segment is.
-const GROWTH: usize = 4;
+use crate::SEGMENT;
+use crate::sealed::Sealed;
 
 /// A queue that gives out the task of highest [priority](pool_core::TaskBuilder::priority) first,
 /// and equal ones in the order they came.
@@ -24,19 +24,21 @@ pub struct PriorityQueue {
     len: AtomicUsize,
 }
 
-/// A priority, and a number that rises from each segment to the next. That is its tasks' position.
-type Place = (Reverse<i32>, u64);
-
 struct Inner {
     /// None is empty.
-    segments: BTreeMap<Place, Slots>,
-    /// The last one that was emptied.
-    spare: Option<Slots>,
-    opened: u64,
+    levels: BTreeMap<Reverse<i32>, Level>,
     len: usize,
     capacity: Option<usize>,
     is_closed: bool,
 }
+
+/// The tasks of one priority.
+struct Level {
+    sealed: Sealed,
+    open: Segment,
+}
+
+type LevelEntry<'a> = OccupiedEntry<'a, Reverse<i32>, Level>;
 
 impl PriorityQueue {
     /// A queue for at most `capacity` tasks, which must be at least 1.
@@ -51,9 +53,7 @@ impl PriorityQueue {
 
     fn new(capacity: Option<usize>) -> Self {
         let inner: Inner = Inner {
-            segments: BTreeMap::new(),
-            spare: None,
-            opened: 0,
+            levels: BTreeMap::new(),
             len: 0,
             capacity,
             is_closed: false,
@@ -81,52 +81,60 @@ impl Inner {
         }
         self.len += 1;
         let priority: Reverse<i32> = Reverse(task.info().priority());
-        let after = (Unbounded, Excluded((priority, u64::MAX)));
-        match (self.segments.range_mut(after).next_back()).filter(|(at, _)| at.0 == priority) {
-            Some((place, last)) if !last.is_full() => last.push(task, place.1),
-            last => {
-                let size: usize = last.map_or(1, |(_, it)| it.capacity() * GROWTH);
-                self.open(priority, size.min(crate::SEGMENT), task);
-            }
+        let level: &mut Level = self.levels.entry(priority).or_insert_with(Level::new);
+        if level.open.tasks.is_full() {
+            level.seal();
         }
+        level.open.tasks.push(task, level.open.id);
         Ok(())
     }
 
-    #[inline(never)]
-    fn open(&mut self, priority: Reverse<i32>, size: usize, task: Task) {
-        let spare: Option<Slots> = self.spare.take().filter(|it| it.capacity() == size);
-        let mut tasks: Slots = spare.unwrap_or_else(|| Slots::new(size));
-        self.opened += 1;
-        tasks.push(task, self.opened);
-        self.segments.insert((priority, self.opened), tasks);
+    /// Takes out what `take` picks, from the level that `find` picks.
+    #[inline(always)]
+    fn take(
+        &mut self,
+        find: impl FnOnce(&mut BTreeMap<Reverse<i32>, Level>) -> Option<LevelEntry<'_>>,
+        take: impl FnOnce(&mut Level) -> Option<Task>,
+    ) -> Option<Task> {
+        let mut level: LevelEntry<'_> = find(&mut self.levels)?;
+        let task: Task = take(level.get_mut())?;
+        self.len -= 1;
+        if level.get().sealed.is_empty() && level.get().open.tasks.is_empty() {
+            level.remove();
+        }
+        Some(task)
+    }
+}
+
+impl Level {
+    fn new() -> Self {
+        let tasks: Slots = Slots::new(1);
+        Self {
+            sealed: Sealed::default(),
+            open: Segment { tasks, id: 1 },
+        }
+    }
+
+    #[cold]
+    fn seal(&mut self) {
+        let tasks: Slots = Slots::new((2 * self.open.tasks.len()).clamp(1, SEGMENT));
+        let id: u64 = self.open.id + 1;
+        (self.sealed).push(mem::replace(&mut self.open, Segment { tasks, id }));
     }
 
     #[inline(always)]
     fn pop(&mut self) -> Option<Task> {
-        let mut first = self.segments.first_entry()?;
-        let task: Option<Task> = first.get_mut().pop();
-        self.len -= 1;
-        if first.get().is_empty() {
-            self.spare.insert(first.remove()).rewind();
+        match self.sealed.is_empty() {
+            true => self.open.tasks.pop(),
+            false => self.sealed.pop_task(),
         }
-        task
     }
 
-    /// Takes a task out of turn.
-    fn take(
-        &mut self,
-        place: Place,
-        take: impl FnOnce(&mut Slots) -> Option<Task>,
-    ) -> Option<Task> {
-        let tasks: &mut Slots = self.segments.get_mut(&place)?;
-        let task: Task = take(tasks)?;
-        self.len -= 1;
-        if tasks.is_empty() {
-            self.segments.remove(&place);
-        } else if tasks.is_sparse() {
-            tasks.shrink_to_fit(place.1);
+    fn remove(&mut self, key: TaskKey<'_>) -> Option<Task> {
+        match key.position() == self.open.id {
+            true => self.open.tasks.remove(key),
+            false => self.sealed.remove(key),
         }
-        Some(task)
     }
 }
 
@@ -140,23 +148,24 @@ impl WorkQueue for PriorityQueue {
     }
 
     fn poll(&self) -> Option<Task> {
-        self.edit(Inner::pop)
+        self.edit(|inner| inner.take(BTreeMap::first_entry, Level::pop))
     }
 
     fn remove(&self, key: TaskKey<'_>) -> Option<Task> {
-        let place: Place = (Reverse(key.info().priority()), key.position());
-        self.edit(|inner| inner.take(place, |tasks| tasks.remove(key)))
+        self.edit(|inner| {
+            inner.take(
+                |levels| match levels.entry(Reverse(key.info().priority())) {
+                    Entry::Occupied(level) => Some(level),
+                    Entry::Vacant(_) => None,
+                },
+                |level| level.remove(key),
+            )
+        })
     }
 
     fn evict(&self, newcomer: &Task) -> Option<Task> {
-        self.edit(|inner| {
-            let (least, _): Place = *inner.segments.last_key_value()?.0;
-            if least.0 > newcomer.info().priority() {
-                return None;
-            }
-            let oldest: Place = *inner.segments.range((least, 0)..).next()?.0;
-            inner.take(oldest, Slots::pop)
-        })
+        let gives_way = |level: &LevelEntry<'_>| level.key().0 <= newcomer.info().priority();
+        self.edit(|inner| inner.take(|levels| levels.last_entry().filter(gives_way), Level::pop))
     }
 
     fn close(&self) {
