@@ -57,7 +57,7 @@ fn fifo_pools() -> [ThreadPool; 3] {
 }
 
 #[test]
-fn executing_up_to_24_bytes_of_captures_allocates_nothing_and_more_allocates_once() {
+fn executing_up_to_24_bytes_of_captures_allocates_nothing_and_more_at_most_once() {
     fn execute<const WORDS: usize>(pool: &ThreadPool) {
         let captures = [1_u64; WORDS];
         pool.execute(move || _ = black_box(captures)).unwrap();
@@ -69,7 +69,8 @@ fn executing_up_to_24_bytes_of_captures_allocates_nothing_and_more_allocates_onc
         assert!(allocations_per_task(&pool, execute::<0>) < 0.02);
         assert!(allocations_per_task(&pool, execute::<3>) < 0.02);
         assert!(allocations_per_task(&pool, |it| it.try_execute(|| {}).unwrap()) < 0.02);
-        assert!((1.0..1.02).contains(&allocations_per_task(&pool, execute::<4>)));
+        assert!(allocations_per_task(&pool, execute::<4>) < 1.02);
+        assert!((1.0..1.02).contains(&allocations_per_task(&pool, execute::<33>)));
     }
 }
 
