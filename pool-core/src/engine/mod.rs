@@ -1,6 +1,7 @@
 //! The state that a pool, its handles and its threads share. Each submodule adds one job to it.
 
 mod admit;
+mod deadlines;
 mod express;
 mod handoff;
 mod idle;
@@ -43,6 +44,7 @@ use crate::sync::{BriefMutex, Mutex};
 use crate::task::ends::Ends;
 use crate::wait::WaitList;
 use crate::{Growth, PoolHandle, Settings, ThreadFactory, WorkQueue};
+use deadlines::Deadlines;
 use handoff::HandOff;
 use idle::Idle;
 use pace::Pulse;
@@ -93,6 +95,7 @@ pub(crate) struct Engine {
     config: CachePadded<Mutex<Config>>,
     policy: CachePadded<BriefMutex<Policy>>,
     timer: Arc<Timer>,
+    deadlines: CachePadded<Deadlines>,
     tenants: Tenants,
 }
 
@@ -158,6 +161,7 @@ impl Engine {
             config: CachePadded::new(Mutex::new(config)),
             policy: CachePadded::new(BriefMutex::new(policy)),
             timer: Arc::default(),
+            deadlines: CachePadded::default(),
             tenants: Tenants::default(),
         })
     }

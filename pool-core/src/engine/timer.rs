@@ -6,8 +6,6 @@ use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crossbeam_utils::CachePadded;
-
 use super::Engine;
 use crate::sync::{self, Mutex, Thread};
 use crate::{Canceller, RunState, unwind};
@@ -34,7 +32,7 @@ pub struct Alarm {
 }
 
 #[derive(Default)]
-pub(super) struct Timer(CachePadded<Mutex<State>>);
+pub(super) struct Timer(Mutex<State>);
 
 #[derive(Default)]
 struct State {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::options::Options;
 use super::{Home, Task, TaskHandle, TaskInfo};
-use crate::engine::{Alarm, Callback, Engine};
+use crate::engine::Engine;
 use crate::{PoolHandle, Reason, Rejected, RejectionPolicy, sync};
 
 /// Submits one task with options. Made by [`PoolHandle::task`].
@@ -159,17 +159,13 @@ fn arm(
     canceller: super::Canceller,
     deadline: Instant,
 ) -> Result<Task, Rejected> {
-    let alarm: Alarm = match engine.set_alarm(Some(deadline), Callback::Expire(canceller)) {
-        Ok(alarm) => alarm,
+    match engine.expire_at(deadline, canceller) {
+        Ok(()) => Ok(task),
         Err(_) if !engine.ctl.load().is_running() => {
-            return Err(engine.reject(task, Reason::ShutDown, None));
+            Err(engine.reject(task, Reason::ShutDown, None))
         }
-        Err(error) => return Err(engine.reject(task, Reason::NoThread, Some(error))),
-    };
-    if let Some(attachments) = task.info.attachments() {
-        attachments.lock().alarm = Some(alarm);
+        Err(error) => Err(engine.reject(task, Reason::NoThread, Some(error))),
     }
-    Ok(task)
 }
 
 impl fmt::Debug for TaskBuilder<'_> {

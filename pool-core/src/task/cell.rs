@@ -24,7 +24,6 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 use std::task::Waker;
 
-use super::info::Attachments;
 use super::state::{Fate, Snapshot, State};
 use super::stock::{self, Serial};
 use super::{Home, TaskInfo};
@@ -318,7 +317,7 @@ impl Claim {
     /// Settles the handle with the outcome of `run`.
     #[inline]
     pub(crate) fn finish(self) {
-        self.detach();
+        self.cell.info.detach();
         let cell: ManuallyDrop<CellRef> = match self.owns_stage {
             true => ManuallyDrop::new(self.cell),
             false => return self.end(Fate::Ran),
@@ -342,7 +341,7 @@ impl Claim {
 
     /// Drops the closure unrun and settles the handle.
     pub(crate) fn abandon(self, fate: Fate) {
-        self.detach();
+        self.cell.info.detach();
         self.end(fate);
     }
 
@@ -368,14 +367,6 @@ impl Claim {
         if mem::take(&mut self.owns_stage) {
             // SAFETY: the claim owned the stage until now, and has not yet passed it on.
             unwind::contain(|| unsafe { (self.cell.vtable.clear)(self.cell.0) });
-        }
-    }
-
-    #[inline]
-    fn detach(&self) {
-        if let Some(attachments) = self.cell.info.attachments() {
-            let taken: Attachments = mem::take(&mut *attachments.lock());
-            drop(taken);
         }
     }
 }

@@ -191,6 +191,20 @@ impl Canceller {
         self.home.cancel(&self.cell)
     }
 
+    pub(crate) fn info(&self) -> &TaskInfo {
+        &self.cell.info
+    }
+
+    #[inline]
+    pub(crate) fn is_finished(&self) -> bool {
+        self.cell.state().is_finished()
+    }
+
+    #[inline]
+    pub(crate) fn is_in_pool_queue(&self) -> bool {
+        matches!(self.home, Home::Pool(_))
+    }
+
     /// The deadline has come: a queued task never runs, and a running one gets the signal.
     pub(crate) fn expire(&self) {
         match self.cell.claim() {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::panic::Location;
 use std::ptr::NonNull;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use crate::TaskContext;
@@ -33,7 +33,7 @@ pub(crate) struct Details {
     pub(crate) submitted: Option<Instant>,
     /// Hooks that want times have declined this task's.
     pub(crate) is_passed_over: bool,
-    pub(crate) attachments: Option<Box<Mutex<Attachments>>>,
+    pub(crate) attachments: OnceLock<Box<Mutex<Attachments>>>,
 }
 
 /// What is let go when the task ends, although its handle may keep the details for longer.
@@ -125,7 +125,27 @@ impl TaskInfo {
 
     #[inline]
     pub(crate) fn attachments(&self) -> Option<&Mutex<Attachments>> {
-        self.details()?.attachments.as_deref()
+        self.details()?.attachments.get().map(|it| &**it)
+    }
+
+    /// Keeps the alarm of a task with a deadline until [`detach`](Self::detach).
+    pub(crate) fn attach(&self, alarm: Alarm) {
+        let details: &Details = self.details().expect("it has a deadline");
+        let _old: Option<Alarm> = details
+            .attachments
+            .get_or_init(Box::default)
+            .lock()
+            .alarm
+            .replace(alarm);
+    }
+
+    /// Lets go of the attachments.
+    #[inline]
+    pub(crate) fn detach(&self) {
+        if let Some(attachments) = self.attachments() {
+            let taken: Attachments = std::mem::take(&mut *attachments.lock());
+            drop(taken);
+        }
     }
 
     #[inline]

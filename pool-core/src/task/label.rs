@@ -39,7 +39,7 @@ pub(super) fn find(
             deadline: None,
             submitted: None,
             is_passed_over: true,
-            attachments: None,
+            attachments: OnceLock::new(),
         })
     };
     (first..first + PROBES)

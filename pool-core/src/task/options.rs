@@ -1,6 +1,7 @@
 //! What a submitter has said about a task, and how that becomes its [`TaskInfo`].
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use super::info::{Attachments, Details, Site};
@@ -63,7 +64,6 @@ impl Options {
 
     fn into_details(self, engine: &Engine, Luggage { is_timed, contexts }: Luggage) -> TaskInfo {
         let submitted: Option<Instant> = is_timed.then(sync::now);
-        let has_attachments: bool = self.deadline.is_some() || !contexts.is_empty();
         let alarm: Option<Alarm> = None;
         TaskInfo::detailed(Details {
             site: self.site,
@@ -72,8 +72,10 @@ impl Options {
             deadline: self.deadline,
             submitted: submitted.and_then(|now| now.checked_add(self.delay)),
             is_passed_over: !is_timed && engine.hooks.wants_times(),
-            attachments: has_attachments
-                .then(|| Box::new(Mutex::new(Attachments { contexts, alarm }))),
+            attachments: match contexts.is_empty() {
+                true => OnceLock::new(),
+                false => Box::new(Mutex::new(Attachments { contexts, alarm })).into(),
+            },
         })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use futures_lite::future::{block_on, poll_once};
 use pool_executors::policies::Block;
 use pool_executors::{PoolHandle, TaskGroup};
-use pool_testkit::{Latch, PATIENCE, allocations, live_bytes};
+use pool_testkit::{Latch, PATIENCE, allocations, eventually, live_bytes};
 
 use crate::support::*;
 
@@ -106,4 +106,19 @@ fn abandoned_futures_are_not_kept() {
         assert!(block_on(poll_once(pool.submit_async(|| ()))).is_none());
         assert!(block_on(poll_once(pool.terminated())).is_none());
     });
+}
+
+#[test]
+fn a_backlog_with_distant_deadlines_is_freed_once_it_has_run() {
+    let _test = begin_alone();
+    let pool = fixed(1);
+    let submit = || pool.task().timeout(PATIENCE * 100).execute(|| ()).unwrap();
+    (0..2000).for_each(|_| submit());
+    pool.wait_idle();
+    let (before, gate) = (live_bytes(), gate(&pool));
+    (0..STEPS).for_each(|_| submit());
+    assert!(live_bytes() > before + 4 * SLACK);
+    drop(gate);
+    pool.wait_idle();
+    eventually(|| live_bytes() < before + SLACK);
 }

@@ -154,3 +154,26 @@ fn racing_its_deadline_a_task_either_runs_or_expires() {
     }
     assert_eq!(probe.counts(), (runs, 2000));
 }
+
+#[test]
+fn among_many_deadlines_each_task_expires_at_its_own() {
+    let _test = begin();
+    let (pool, start) = (fixed(1), Instant::now());
+    let gate = gate(&pool);
+    // Tasks share alarms by the dozen. Some of these come due while they do, and some long after.
+    let deadline = |index: u32| match index % 50 {
+        7 => start + BRIEF * (index % 9),
+        _ => start + PATIENCE * 100,
+    };
+    let submit = |index| pool.task().deadline(deadline(index)).submit(|| ()).unwrap();
+    let (soon, late): (Vec<_>, Vec<_>) = (0..1000)
+        .map(|index| (index, submit(index)))
+        .partition(|(index, _)| index % 50 == 7);
+    for (index, handle) in soon {
+        assert_matches!(handle.join(), Err(JoinError::Expired));
+        assert!(Instant::now() >= deadline(index));
+    }
+    assert_eq!(pool.stats().queued, late.len());
+    drop(gate);
+    assert!(late.into_iter().all(|(_, handle)| handle.join().is_ok()));
+}
