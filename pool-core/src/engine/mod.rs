@@ -2,6 +2,7 @@
 
 mod admit;
 mod deadlines;
+mod drain;
 mod express;
 mod handoff;
 mod idle;

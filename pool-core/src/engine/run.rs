@@ -1,138 +1,34 @@
 //! Running one task: counters, panics, and the order in which its end is made known.
 
 use std::any::Any;
-use std::mem;
 
 use super::Worker;
 use super::roster::Own;
 use super::watch::{Watch, enter_contexts, exit_contexts};
-use crate::sync::BriefGuard;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::atomic::fence;
 use crate::task::Body;
 use crate::task::cell::{Claim, Ticket};
-use crate::task::closure::{Buffer, Closure};
-use crate::task::ends::{Ends, Segment};
+use crate::task::closure::Closure;
 use crate::task::state::Fate;
 use crate::unwind::{self, Defer, Payload};
 use crate::{MAX_INLINE_DEPTH, Task, TaskContext, TaskInfo, sync};
 
 /// Whether the worker is free once a task has run, or has more on its stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Afterwards {
+pub(super) enum Afterwards {
     Free,
     Busy,
 }
 
 impl Worker<'_> {
-    /// Runs up to `left` tasks from the head's segment, and returns how many are left.
     #[inline(never)]
-    pub(super) fn run_from_head(&self, ends: &Ends, mut left: u32) -> u32 {
-        let own: &Own = &self.slot.own;
-        while left > 0 {
-            let mut head: BriefGuard<'_, Segment> = ends.head.lock();
-            if !head.tasks.can_pop_quickly() {
-                if !self.only_polls() {
-                    break;
-                }
-                if !(self.is_calm() && head.tasks.open_to_pop()) {
-                    if !self.pop_and_run(ends, head) {
-                        break;
-                    }
-                    left -= 1;
-                    continue;
-                }
-            }
-            let (closure, info): (Closure<'_>, TaskInfo) = head.tasks.pop_quickly();
-            ends.head.count_one();
-            drop(head);
-            self.run_bare(own, closure, info);
-            left -= 1;
-        }
-        left
-    }
-
-    /// Runs the queue's next task, if there is one.
-    #[inline(always)]
-    pub(super) fn poll_and_run(&self) -> bool {
-        let Some(task) = self.engine.queue.poll() else {
-            return false;
-        };
-        fence(SeqCst);
-        match task {
-            Task {
-                body: Body::Plain(closure),
-                info,
-            } if info.is_plain() && !closure.is_carrier() && self.is_calm() => {
-                self.run_bare(&self.slot.own, closure, info);
-            }
-            task => self.run_taken(task),
-        }
-        true
-    }
-
-    /// Whether a task that leaves the queue concerns no one else.
-    #[inline(always)]
-    fn is_calm(&self) -> bool {
-        !self.engine.watches_tasks() && !self.engine.room.is_occupied()
-    }
-
-    /// [`run_plain`](Self::run_plain), for a plain info in a calm pool with no hand-off.
-    #[inline(always)]
-    fn run_bare(&self, own: &Own, closure: Closure<'_>, info: TaskInfo) {
-        self.begin(own);
-        // There is no outer task, and a plain info needs no drop.
-        mem::forget(self.plain_task.replace(Some(info)));
-        let panic: Option<Payload> = unwind::catch(|| closure.call()).err();
-        mem::forget(self.plain_task.take());
-        own.end_run(0, panic.map(unwind::dispose).is_some());
-    }
-
-    /// [`run_accepted`](Self::run_accepted), for a pool with no hand-off.
-    #[inline(always)]
-    fn run_taken(&self, task: Task) {
-        match task {
-            Task {
-                body: Body::Shared(ticket),
-                info,
-            } if info.is_plain() => {
-                self.engine.room.notify_one();
-                self.run_ticket(ticket, None, Afterwards::Free);
-            }
-            task => self.run_accepted(task),
-        }
-    }
-
-    /// Runs the head's next task, if it has one.
-    #[inline(always)]
-    fn pop_and_run(&self, ends: &Ends, mut head: BriefGuard<'_, Segment>) -> bool {
-        if head.tasks.is_wide_next() {
-            self.pop_and_run_wide(ends, head);
-            return true;
-        }
-        let Some(task) = ends.pop(&mut head) else {
-            return false;
-        };
-        drop(head);
-        self.run_taken(task);
-        true
-    }
-
-    #[inline(never)]
-    fn pop_and_run_wide(&self, ends: &Ends, mut head: BriefGuard<'_, Segment>) {
-        let mut buffer: Buffer = Buffer::new();
-        let (closure, info) = head.tasks.pop_wide(&mut buffer).expect("it was just seen");
-        ends.head.count_one();
-        drop(head);
-        if self.is_calm() {
-            return self.run_bare(&self.slot.own, closure, info);
-        }
-        self.engine.room.notify_one();
-        self.run_plain(closure, info, unwind::dispose);
-    }
-
-    #[inline(never)]
-    fn run_ticket(&self, ticket: Ticket, queued: Option<&TaskInfo>, afterwards: Afterwards) {
+    pub(super) fn run_ticket(
+        &self,
+        ticket: Ticket,
+        queued: Option<&TaskInfo>,
+        afterwards: Afterwards,
+    ) {
         if let Some(claim) = ticket.claim() {
             self.run_claimed(claim, queued, afterwards);
         }
@@ -214,7 +110,7 @@ impl Worker<'_> {
     }
 
     #[inline]
-    fn run_plain<P>(
+    pub(super) fn run_plain<P>(
         &self,
         closure: Closure<'_>,
         info: TaskInfo,
@@ -276,7 +172,7 @@ impl Worker<'_> {
     }
 
     #[inline]
-    fn begin(&self, own: &Own) -> u64 {
+    pub(super) fn begin(&self, own: &Own) -> u64 {
         let outer_run: u64 = own.run.load(Relaxed);
         self.runs.set(self.runs.get() + 1);
         own.run.store(self.runs.get(), Relaxed);

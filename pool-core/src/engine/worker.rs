@@ -96,34 +96,6 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Runs up to `left` tasks, for as long as `fetch` would do no more than poll the queue.
-    /// Returns how many are left.
-    fn run_from_queue(&self, mut left: u32) -> u32 {
-        while left > 0 && self.only_polls() {
-            if let Some(ends) = &self.engine.ends {
-                left = self.run_from_head(ends, left);
-                if left == 0 || !self.only_polls() {
-                    break;
-                }
-            }
-            if !self.poll_and_run() {
-                break;
-            }
-            left -= 1;
-        }
-        left
-    }
-
-    /// Whether `fetch` would do no more than poll the queue.
-    #[inline(always)]
-    pub(super) fn only_polls(&self) -> bool {
-        let engine: &Engine = self.engine;
-        engine.handoff.is_none()
-            && engine.resumed.is_empty()
-            && !engine.ctl.load().is_stopped()
-            && !engine.has_surplus()
-    }
-
     /// Finds a task and runs it, or retires and returns false.
     #[inline(never)]
     fn run_next(&self, pace: &mut Pace, crowding: Option<Rate>) -> bool {

@@ -4,42 +4,41 @@
 //! worker's. Neighbours tend to come from the same line of code, so the buffer holds *runs*: one
 //! header for what they share, and then only each task's captures, or its ticket.
 //!
-//! A *window* on the first or the last run takes or gives its next few tasks in a handful of
-//! instructions. The pool opens one only while nothing else needs checking for each task.
-//!
 //! # Invariants
 //!
 //! - The words `first..end` are a whole number of runs, the last of which starts at `last`.
 //! - A run is a [`Run`], and then entries of `width` words up to its `end`. An entry is a closure's
-//!   storage, its captures if they are [`Wide`], or an `Option<Ticket>` that is `None` once it has been removed.
+//!   storage, its captures if they are wide, or an `Option<Ticket>` that is `None` once it has been
+//!   removed.
 //! - `next` is an entry of the first run, or its end. The buffer owns the entries from there on,
 //!   and `len` counts those that are not `None`.
 //! - If `next < readable`, `next` is an entry.
 //! - If `next < poppable`, `next` is an entry of a run of inline closures that `window` describes.
 //! - If `end < pushable`, `window` describes the last run, and there is room for three words after.
-//! - A run with detailed info has one entry, which owns that info. Other info is a plain reference.
+//! - A run whose info is not plain has one entry, which owns that info. Wide runs are plain.
 //! - Every entry is followed by enough of the buffer to be copied as three words.
 
-use std::mem::{ManuallyDrop, MaybeUninit};
+mod tickets;
+mod wide;
+mod window;
 
+use std::mem::ManuallyDrop;
 use std::{fmt, ptr};
 
 use super::cell::Ticket;
-use super::closure::{Buffer, Closure, VTable, Wide, Word};
-use super::info::Plain;
-use super::{Body, Task, TaskInfo, TaskKey};
+use super::closure::{Closure, VTable, Word};
+use super::{Body, Task, TaskInfo};
 use crate::sync;
+use window::Window;
 
 const HEADER: u16 = 3;
 /// The most words that one task takes.
 const WIDEST: u16 = HEADER + 3;
 const _: () = assert!(size_of::<Run>() <= HEADER as usize * size_of::<Word>());
-const _: () = assert!(size_of::<Entry>() == size_of::<Word>());
 
-/// How many words, and how many tasks' cells, the cache is asked for at a time. It is not asked
-/// for the first line, so that a task that comes alone does not pay for it.
+/// How many words the cache is asked for at a time. It is not asked for the first line,
+/// so that a task that comes alone does not pay for it.
 const STRIDE: u16 = 128;
-const CELL_STRIDE: u16 = 16;
 /// The words in a cache line.
 const LINE: u16 = 8;
 
@@ -67,14 +66,6 @@ pub struct Slots {
     is_too_small: bool,
 }
 
-/// A copy of a run's header, which is nearer at hand.
-#[derive(Default)]
-struct Window {
-    vtable: Option<&'static VTable>,
-    info: Option<Plain>,
-    width: u16,
-}
-
 struct Run {
     /// `None` for tickets.
     vtable: Option<&'static VTable>,
@@ -82,13 +73,6 @@ struct Run {
     end: u16,
     width: u16,
 }
-
-/// An entry of a run of tickets. It is one `Word` also where pointers are smaller.
-#[repr(C)]
-struct Entry(
-    Option<Ticket>,
-    MaybeUninit<[u8; size_of::<Word>() - size_of::<Ticket>()]>,
-);
 
 impl Slots {
     /// A buffer that holds at least `tasks` tasks, and up to six times as many small ones.
@@ -150,120 +134,10 @@ impl Slots {
         }
     }
 
-    /// Appends a closure's wide captures, and says whether they fit. If not, the buffer is full.
-    #[inline]
-    pub(crate) fn push_wide(&mut self, wide: Wide<'_>, info: Plain) -> bool {
-        let width: u16 = wide.vtable().words();
-        if usize::from(self.end + HEADER + width) > self.words.len() {
-            self.is_too_small = true;
-            return false;
-        }
-        // SAFETY: there is room for a header and the captures, and a plain info owns nothing.
-        unsafe {
-            self.continue_run(Some(wide.vtable()), &info.into());
-            wide.move_to(self.word_mut(self.end));
-            self.count_entry(width);
-        }
-        (self.bulk, self.pushable) = (self.bulk + width, 0);
-        if self.end >= self.asked_to_write {
-            self.ask_to_write();
-        }
-        true
-    }
-
-    /// Opens a window for at most `tasks` more like the last two, if those are alike.
-    #[inline]
-    pub fn open_to_push(&mut self, tasks: usize) {
-        if self.end == 0 {
-            return;
-        }
-        // SAFETY: a buffer that has words has a last run.
-        let run: &Run = unsafe { self.run(self.last) };
-        if self.end > self.last + HEADER + run.width
-            && let Some(window) = Window::on(run)
-        {
-            let words: u16 = tasks.min(STRIDE.into()) as u16 * window.width;
-            let limit: u16 = self.asked_to_write.min(self.words.len() as u16 - 2);
-            (self.window, self.pushable, self.poppable) = (window, limit.min(self.end + words), 0);
-        }
-    }
-
-    /// Opens a window for the next few tasks if they are the user's inline closures, with a plain
-    /// info. Says whether it did.
-    #[inline(always)]
-    pub fn open_to_pop(&mut self) -> bool {
-        let is_inline = |it: &VTable| !it.is_carrier() && !it.is_wide();
-        let run: Option<&Run> = self
-            .next_run()
-            .filter(|it| it.vtable.is_some_and(is_inline));
-        let Some(window) = run.and_then(Window::on) else {
-            return false;
-        };
-        (self.window, self.pushable, self.poppable) = (window, 0, self.readable);
-        true
-    }
-
     /// Asks the cache for the buffer's first line.
     #[inline]
     pub(super) fn prefetch_start(&self) {
         sync::prefetch(self.word(0), 1);
-    }
-
-    /// Closes the window, if one is open.
-    #[inline]
-    pub fn close(&mut self) {
-        (self.pushable, self.poppable) = (0, 0);
-    }
-
-    /// Whether a window is open for `task`.
-    #[inline(always)]
-    pub fn can_push_quickly(&self, task: &Task) -> bool {
-        self.end < self.pushable
-            && is_same(vtable_of(task), self.window.vtable)
-            && task.info.is_copy_of(self.window.info)
-    }
-
-    /// As [`push`](Self::push), through the window.
-    ///
-    /// # Panics
-    ///
-    /// Unless one [is open](Self::can_push_quickly).
-    #[inline(always)]
-    pub fn push_quickly(&mut self, task: Task, position: u64) {
-        let task: ManuallyDrop<Task> = ManuallyDrop::new(task);
-        assert!(self.can_push_quickly(&task));
-        // SAFETY: the last run is one for `task`, below `pushable` there is room, and `task` is
-        // never dropped.
-        unsafe { self.append(&task, position, self.window.width) };
-    }
-
-    /// Whether a window is open for the oldest task.
-    #[inline(always)]
-    pub fn can_pop_quickly(&self) -> bool {
-        self.next < self.poppable
-    }
-
-    /// Takes the oldest task's closure and info through the window.
-    ///
-    /// # Panics
-    ///
-    /// Unless one [is open](Self::can_pop_quickly).
-    #[inline(always)]
-    pub(crate) fn pop_quickly(&mut self) -> (Closure<'static>, TaskInfo) {
-        assert!(self.can_pop_quickly());
-        // SAFETY: below `poppable` the window has a vtable and an info, and describes the entry.
-        unsafe {
-            let closure: Closure<'static> = self.closure(self.window.vtable.unwrap_unchecked());
-            (self.next, self.len) = (self.next + self.window.width, self.len - 1);
-            (closure, self.window.info.unwrap_unchecked().into())
-        }
-    }
-
-    /// [`pop`](Self::pop) through the window, if one is open.
-    pub fn pop_if_open(&mut self) -> Option<Task> {
-        let (closure, info): (Closure<'static>, TaskInfo) =
-            self.can_pop_quickly().then(|| self.pop_quickly())?;
-        Some(Task::from_closure(closure, info))
     }
 
     /// Takes the oldest task.
@@ -294,62 +168,6 @@ impl Slots {
             }
             self.readable = 0;
         }
-    }
-
-    /// Whether the oldest task has wide captures.
-    #[inline(always)]
-    pub(crate) fn is_wide_next(&mut self) -> bool {
-        (self.next_run()).is_some_and(|run| run.vtable.is_some_and(VTable::is_wide))
-    }
-
-    /// Takes the oldest task if it has wide captures, which move to `buffer` and so need no box.
-    #[inline]
-    pub(crate) fn pop_wide<'a>(
-        &mut self,
-        buffer: &'a mut Buffer,
-    ) -> Option<(Closure<'a>, TaskInfo)> {
-        // SAFETY: `next` is an entry of the first run, which has a vtable and a plain info.
-        self.is_wide_next().then(|| unsafe {
-            let run: &Run = self.run(self.first);
-            let closure: Closure<'a> =
-                buffer.fill(self.word(self.next), run.vtable.unwrap_unchecked());
-            let info: TaskInfo = ptr::read(&*run.info);
-            (self.next, self.len) = (self.next + run.width, self.len - 1);
-            (closure, info)
-        })
-    }
-
-    /// Takes out the task that `key` names.
-    pub fn remove(&mut self, key: TaskKey<'_>) -> Option<Task> {
-        let (mut before, mut at): (Option<u16>, u16) = (None, self.first);
-        while at < self.end {
-            // SAFETY: `at` has moved on from the first run by whole runs.
-            let run: &Run = unsafe { self.run(at) };
-            // SAFETY: as above.
-            let tickets: &[Entry] = unsafe { self.tickets(at) };
-            let is_it = |entry: &Entry| entry.0.as_ref().is_some_and(|it| key.is(it.cell()));
-            // Tasks are mostly cancelled oldest first, and joined newest first.
-            if at == self.first && tickets.first().is_some_and(is_it) {
-                return self.pop();
-            }
-            if let Some(index) = tickets.iter().rposition(is_it) {
-                let entry: u16 = run.end - (tickets.len() - index) as u16;
-                // SAFETY: the buffer owns this ticket, and with it the info if that is detailed.
-                let task: Task = unsafe {
-                    let info: TaskInfo = ptr::read(&*run.info);
-                    let ticket = self.word_mut(entry).cast::<Option<Ticket>>().replace(None);
-                    let body: Body = Body::Shared(ticket.unwrap_unchecked());
-                    Task { body, info }
-                };
-                (self.len, self.readable) = (self.len - 1, 0);
-                if entry + 1 == self.end {
-                    self.drop_last_ticket(before);
-                }
-                return Some(task);
-            }
-            (before, at) = (Some(at), run.end);
-        }
-        None
     }
 
     /// Makes the whole of an empty buffer usable again.
@@ -488,29 +306,6 @@ impl Slots {
         true
     }
 
-    /// `find_next` in a run of tickets, of which `next` is an entry. It moves past a gap, or else
-    /// returns how far the cells have been asked for.
-    #[inline(never)]
-    fn find_tickets(&mut self) -> Option<u16> {
-        // SAFETY: `next` is an entry, so there is a first run.
-        let tickets: &[Entry] = unsafe { self.tickets(self.first) };
-        if tickets[0].0.is_none() {
-            self.next += 1;
-            return None;
-        }
-        // One stride ahead.
-        let stride: usize = CELL_STRIDE.into();
-        let asked: usize = if self.next == self.readable {
-            stride
-        } else {
-            1
-        };
-        for ticket in (tickets.iter().take(2 * stride).skip(asked)).flat_map(|it| &it.0) {
-            ticket.cell().prefetch();
-        }
-        Some(self.next + tickets.len().min(stride) as u16)
-    }
-
     /// Takes the next cache lines from the worker that read them last, all at once. It takes a store
     /// to each: processors ignore a prefetch of a line that they have a copy of.
     #[inline(never)]
@@ -523,17 +318,6 @@ impl Slots {
         }
     }
 
-    /// Forgets the last entry, a ticket that was removed, and its run if that leaves it empty. A
-    /// worker that submits a task and joins it would otherwise fill the buffer with gaps.
-    fn drop_last_ticket(&mut self, run_before: Option<u16>) {
-        (self.end, self.pushable) = (self.end - 1, 0);
-        // SAFETY: there was a last entry, so there is a last run.
-        unsafe { (*self.word_mut(self.last).cast::<Run>()).end = self.end };
-        if let Some(before) = run_before.filter(|_| self.end == self.last + HEADER) {
-            (self.last, self.end) = (before, self.last);
-        }
-    }
-
     /// # Safety
     ///
     /// A run must start at `at`.
@@ -541,21 +325,6 @@ impl Slots {
     unsafe fn run(&self, at: u16) -> &Run {
         // SAFETY: by the caller's promise.
         unsafe { &*self.word(at).cast() }
-    }
-
-    /// The entries of a run that the buffer owns, or none if they are closures.
-    ///
-    /// # Safety
-    ///
-    /// A run must start at `at`, and not before the first.
-    unsafe fn tickets(&self, at: u16) -> &[Entry] {
-        let from: u16 = self.next.max(at + HEADER);
-        // SAFETY: by the caller's promise, and the invariants of a run.
-        unsafe {
-            let run: &Run = self.run(at);
-            let count: u16 = run.vtable.map_or(run.end - from, |_| 0);
-            std::slice::from_raw_parts(self.word(from).cast(), count as usize)
-        }
     }
 
     #[inline(always)]
@@ -566,18 +335,6 @@ impl Slots {
     #[inline(always)]
     fn word_mut(&mut self, at: u16) -> *mut Word {
         self.words.as_mut_ptr().wrapping_add(at as usize)
-    }
-}
-
-impl Window {
-    /// `None` unless the run's info is plain.
-    #[inline(always)]
-    fn on(run: &Run) -> Option<Self> {
-        Some(Self {
-            vtable: run.vtable,
-            info: Some(run.info.plain()?),
-            width: run.width,
-        })
     }
 }
 

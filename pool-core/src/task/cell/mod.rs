@@ -17,12 +17,18 @@
 //! So the stage is empty by the time the last reference goes, and a plug-in that keeps a
 //! [`Ticket`] keeps only a header alive.
 
+mod claim;
+mod receiver;
+
 use std::any::Any;
 use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop};
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::task::Waker;
+
+pub(crate) use claim::{Claim, Ticket};
+pub(crate) use receiver::Receiver;
 
 use super::state::{Fate, Snapshot, State};
 use super::stock::{self, Serial};
@@ -79,22 +85,6 @@ pub(crate) struct Header {
 
 /// A counted reference to a cell.
 pub(crate) struct CellRef(NonNull<Header>);
-
-/// The end that is queued. Dropping it unused settles the task as discarded.
-pub(crate) struct Ticket(ManuallyDrop<CellRef>);
-
-/// The sole right to run or drop the closure. Its owner must end it with `finish` or `abandon`.
-#[must_use]
-pub(crate) struct Claim {
-    cell: CellRef,
-    owns_stage: bool,
-}
-
-/// The end that gets the outcome.
-pub(crate) struct Receiver<T> {
-    cell: ManuallyDrop<CellRef>,
-    _outcome: PhantomData<fn() -> T>,
-}
 
 #[repr(C)]
 struct Cell<F, T> {
@@ -239,205 +229,6 @@ impl Drop for CellRef {
         if self.state.drop_reference() {
             // SAFETY: that was the last reference.
             unsafe { (self.vtable.free)(self.0) }
-        }
-    }
-}
-
-impl Ticket {
-    #[inline]
-    pub(crate) fn cell(&self) -> &CellRef {
-        &self.0
-    }
-
-    /// Fails if the task was cancelled, or was run by a worker that joined it.
-    #[inline]
-    pub(crate) fn claim(self) -> Option<Claim> {
-        // SAFETY: `self` is never dropped or used again.
-        unsafe { ManuallyDrop::new(self).redeem() }
-    }
-
-    /// # Safety
-    ///
-    /// The ticket must not be used afterwards.
-    #[inline]
-    unsafe fn redeem(&mut self) -> Option<Claim> {
-        // SAFETY: by the caller's promise this is the only time the reference is taken.
-        let cell: CellRef = unsafe { ManuallyDrop::take(&mut self.0) };
-        cell.state.claim().then(|| Claim::won(cell))
-    }
-}
-
-impl Drop for Ticket {
-    #[inline]
-    fn drop(&mut self) {
-        if self.0.state().is_cancelled() {
-            // SAFETY: the ticket is being dropped.
-            return unsafe { ManuallyDrop::drop(&mut self.0) };
-        }
-        // SAFETY: the ticket is being dropped.
-        if let Some(claim) = unsafe { self.redeem() } {
-            claim.abandon(Fate::Discarded);
-        }
-    }
-}
-
-impl Claim {
-    #[inline]
-    fn won(cell: CellRef) -> Self {
-        Self {
-            cell,
-            owns_stage: true,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn header(&self) -> &Header {
-        &self.cell
-    }
-
-    /// Runs the closure, with this task's cancel signal as the thread's. Returns its panic.
-    #[inline]
-    pub(crate) fn run(&mut self) -> Option<&(dyn Any + Send)> {
-        assert!(self.owns_stage);
-        let cell: &CellRef = &self.cell;
-        // SAFETY: the claim owns the stage, and no one can empty it while `self` is borrowed.
-        crate::context::enter(crate::context::Role::Task(cell), || unsafe {
-            (cell.vtable.run)(cell.0).map(|payload| payload.as_ref())
-        })
-    }
-
-    /// Passes the outcome on or drops it, so that `finish` runs no destructor of the task's.
-    pub(crate) fn deliver(&mut self) {
-        if self.owns_stage && !self.cell.state.store() {
-            self.clear();
-        }
-        self.owns_stage = false;
-    }
-
-    /// Settles the handle with the outcome of `run`.
-    #[inline]
-    pub(crate) fn finish(self) {
-        self.cell.info.detach();
-        let cell: ManuallyDrop<CellRef> = match self.owns_stage {
-            true => ManuallyDrop::new(self.cell),
-            false => return self.end(Fate::Ran),
-        };
-        // Read first: the step may give up the reference.
-        let vtable: &'static VTable = cell.vtable;
-        match cell.state.store_and_finish() {
-            Some(before) => Self::after_finish(cell, vtable, before),
-            None => Self::won(ManuallyDrop::into_inner(cell)).end(Fate::Ran),
-        }
-    }
-
-    /// Instead of `run`: leaves the stage to the next claim, unless the task has been cancelled.
-    pub(crate) fn release(self) -> Result<Ticket, Self> {
-        assert!(self.owns_stage);
-        match self.cell.state.release() {
-            true => Ok(Ticket(ManuallyDrop::new(self.cell))),
-            false => Err(self),
-        }
-    }
-
-    /// Drops the closure unrun and settles the handle.
-    pub(crate) fn abandon(self, fate: Fate) {
-        self.cell.info.detach();
-        self.end(fate);
-    }
-
-    fn end(mut self, fate: Fate) {
-        self.clear();
-        let cell: ManuallyDrop<CellRef> = ManuallyDrop::new(self.cell);
-        let vtable: &'static VTable = cell.vtable;
-        let before: Snapshot = cell.state.finish(fate);
-        Self::after_finish(cell, vtable, before);
-    }
-
-    #[inline]
-    fn after_finish(cell: ManuallyDrop<CellRef>, vtable: &VTable, before: Snapshot) {
-        if before.is_awaited() {
-            ManuallyDrop::into_inner(cell).wake();
-        } else if before.is_unique() {
-            // SAFETY: finishing gave up the last reference.
-            unsafe { (vtable.free)(cell.0) }
-        }
-    }
-
-    fn clear(&mut self) {
-        if mem::take(&mut self.owns_stage) {
-            // SAFETY: the claim owned the stage until now, and has not yet passed it on.
-            unwind::contain(|| unsafe { (self.cell.vtable.clear)(self.cell.0) });
-        }
-    }
-}
-
-impl<T> Receiver<T> {
-    #[inline]
-    pub(super) fn cell(&self) -> &CellRef {
-        &self.cell
-    }
-
-    #[inline]
-    pub(super) fn home(&self) -> &Home {
-        // SAFETY: only the receiver's `drop` changes it.
-        unsafe { &*self.cell.home.get() }
-    }
-
-    /// The outcome, if it has been stored and not yet taken.
-    #[inline]
-    pub(super) fn take(&mut self) -> Option<Result<T, Payload>> {
-        let mut outcome: Option<Result<T, Payload>> = None;
-        if self.cell.state().is_stored() {
-            // SAFETY: the stage is the receiver's, and `new` made the cell for this `T`.
-            unsafe { (self.cell.vtable.take)(self.cell.0, (&raw mut outcome).cast()) };
-        }
-        outcome
-    }
-
-    /// As [`take`](Self::take) and then dropping it, if no one else has the cell any more.
-    #[inline]
-    pub(super) fn redeem(self) -> Result<Option<Result<T, Payload>>, Self> {
-        let state: Snapshot = self.cell.state();
-        if !state.is_stored() || !state.is_unique() {
-            return Err(self);
-        }
-        let header: NonNull<Header> = ManuallyDrop::new(self).cell.0;
-        let mut outcome: Option<Result<T, Payload>> = None;
-        // SAFETY: this was the last reference, and the receiver's, which has the stage and the
-        // home. `new` made the cell for this `T`.
-        unsafe { (header.as_ref().vtable.redeem)(header, (&raw mut outcome).cast()) };
-        Ok(outcome)
-    }
-}
-
-impl<T> Drop for Receiver<T> {
-    #[inline]
-    fn drop(&mut self) {
-        // SAFETY: the home is the receiver's, which is not used again.
-        let home: Home = unsafe { ManuallyDrop::take(&mut *self.cell.home.get()) };
-        if !self.cell.state.leave() {
-            self.clear_away();
-        }
-        home.release();
-    }
-}
-
-impl<T> Receiver<T> {
-    /// The rest of `drop`.
-    #[inline(never)]
-    fn clear_away(&mut self) {
-        // A copy, which gives up the receiver's reference also if the outcome's destructor panics.
-        let _reference: CellRef = CellRef(self.cell.0);
-        let mut state: Snapshot = self.cell.state();
-        if !state.is_finished() {
-            state = self.cell.state.drop_handle();
-        }
-        if state.is_stored() {
-            drop(self.take());
-        }
-        if state.is_awaited() {
-            let waker: Option<Waker> = self.cell.waker.lock().take();
-            drop(waker);
         }
     }
 }
