@@ -4,8 +4,11 @@
 mod captures;
 mod cell;
 mod context;
+mod handles;
+mod labels;
 mod queue;
 mod scope;
+mod wide;
 
 use std::panic::resume_unwind;
 
