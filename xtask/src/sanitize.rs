@@ -5,13 +5,23 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use xshell::{Shell, cmd};
 
-/// The test binaries of pool-executors that reach the unsafe code.
-const SUITES: &[&str] = &["--test=soundness"];
+/// The test binaries that reach the unsafe code.
+const SUITES: &[&str] = &[
+    "--package=pool-executors",
+    "--test=soundness",
+    "--test=footprint",
+    "--package=pool-queues",
+    "--test=queues",
+];
 /// Stops pool-core from reusing the memory of task cells, which would hide a use after free.
 const NO_REUSE: &str = r#"profile.dev.package.pool-core.rustflags=["--cfg=sanitized"]"#;
+/// Runs each test binary under valgrind. Without fair turns a spinning thread starves the rest, and
+/// a kept block is "possibly" lost since it is known only by a pointer to its middle.
+const MEMCHECK: &str = "target.'cfg(all())'.runner='valgrind --quiet --error-exitcode=1 \
+    --fair-sched=yes --leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite'";
 
-/// Runs the tests of the unsafe code under AddressSanitizer, ThreadSanitizer and, where it is
-/// installed, Miri.
+/// Runs the tests of the unsafe code under AddressSanitizer, ThreadSanitizer and, where they are
+/// installed, valgrind's Memcheck and Miri.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Runs only the tests whose names contain one of these.
@@ -28,6 +38,7 @@ pub(crate) struct Args {
 enum Checker {
     Address,
     Thread,
+    Memcheck,
     Miri,
 }
 
@@ -45,6 +56,7 @@ impl Args {
         for (checker, name) in [
             (Checker::Address, "AddressSanitizer"),
             (Checker::Thread, "ThreadSanitizer"),
+            (Checker::Memcheck, "Memcheck"),
             (Checker::Miri, "Miri"),
         ] {
             let is_chosen: bool = self.only.is_none_or(|only| only == checker);
@@ -55,9 +67,11 @@ impl Args {
                     Ok(source) => self.sanitize(sh, "thread", Some(source))?,
                     Err(missing) => Verdict::NotRun(missing.to_string()),
                 },
+                Checker::Memcheck => self.memcheck(sh),
                 Checker::Miri => self.interpret(sh),
             };
-            let is_optional: bool = !is_chosen || (checker == Checker::Miri && self.only.is_none());
+            let is_extra: bool = matches!(checker, Checker::Memcheck | Checker::Miri);
+            let is_optional: bool = !is_chosen || (is_extra && self.only.is_none());
             let (is_fine, text): (bool, String) = match verdict {
                 Verdict::Passed if self.no_run => (true, "built, and did not run".into()),
                 Verdict::Passed => (true, "passed".into()),
@@ -79,7 +93,7 @@ impl Args {
         let build_std: Option<&str> = std.as_ref().map(|_| "-Zbuild-std");
         let test = cmd!(
             sh,
-            "cargo test -p pool-executors {SUITES...} {build_std...} --no-fail-fast
+            "cargo test {SUITES...} {build_std...} --no-fail-fast
             -Zprofile-rustflags --config={NO_REUSE}
             --target={host} --target-dir=target/sanitize/{kind}"
         )
@@ -91,6 +105,17 @@ impl Args {
         // Cargo's one way to take the source from outside the toolchain.
         .envs(std.map(|source| ("__CARGO_TESTS_ONLY_SRC_ROOT", source)));
         Ok(self.finish(test))
+    }
+
+    /// The one checker that sees an ordinary build, in which threads keep and pass on cells' memory.
+    fn memcheck(&self, sh: &Shell) -> Verdict {
+        if cmd!(sh, "valgrind --version").read().is_err() {
+            return Verdict::NotRun("valgrind is not installed".into());
+        }
+        self.finish(cmd!(
+            sh,
+            "cargo test -p pool-executors --test=soundness --config={MEMCHECK}"
+        ))
     }
 
     fn interpret(&self, sh: &Shell) -> Verdict {
