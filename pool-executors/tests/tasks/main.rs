@@ -2,6 +2,7 @@
 
 mod asynchronous;
 mod completion;
+mod forwarding;
 mod invoke;
 mod joining;
 mod local;
