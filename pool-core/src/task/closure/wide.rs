@@ -87,7 +87,11 @@ impl Wide<'_> {
             vtable,
             is_moved: &mut is_moved,
         });
-        (!is_moved).then(|| ManuallyDrop::into_inner(code))
+        // Not `then`, which would move `code` again although a worker may have freed what it owns.
+        match is_moved {
+            true => None,
+            false => Some(ManuallyDrop::into_inner(code)),
+        }
     }
 
     #[inline]
