@@ -16,7 +16,7 @@ const LOOSE: Layout = layout(104, 16);
 const PLACED: Layout = layout(2 * LINE, LINE);
 /// Where the cell is in a placed block.
 const OFFSET: usize = PLACED.size() - LOOSE.size();
-const _: () = assert!(OFFSET % LOOSE.align() == align_of::<u64>());
+const _: () = assert!(OFFSET % LOOSE.align() == size_of::<u64>());
 
 /// Owns the room for one small cell, with nothing in it.
 pub(super) struct Block(NonNull<u8>);
@@ -26,7 +26,7 @@ unsafe impl Send for Block {}
 
 impl Block {
     pub(super) const fn holds<T>() -> bool {
-        size_of::<T>() <= LOOSE.size() && align_of::<T>() <= align_of::<u64>()
+        size_of::<T>() <= LOOSE.size() && align_of::<T>() <= size_of::<u64>()
     }
 
     #[inline]
