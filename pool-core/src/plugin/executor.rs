@@ -73,8 +73,12 @@ impl Executor for PoolHandle {
     #[inline]
     fn execute_task(&self, mut task: Task) -> Result<(), Rejected> {
         // A task that was made away from the pool lacks what the pool's hooks ask for.
-        if self.engine.hooks.watch_submits() && task.info.details().is_none() {
-            task.info = TaskBuilder::new(self, task.info.site()).into_info();
+        if self.engine.hooks.watch_submits() && task.info.is_plain() {
+            let mut options: TaskBuilder<'_> = TaskBuilder::new(self, task.info.site());
+            if let Some(name) = task.info.details().and_then(|it| it.name.clone()) {
+                options = options.name(name);
+            }
+            task.info = options.priority(task.info.priority()).into_info();
         }
         self.engine.execute(task, None)
     }
