@@ -48,7 +48,7 @@ const LABELLED: usize = 2;
 const TAGS: usize = COUNTED | LABELLED;
 const _: () = assert!(align_of::<Location<'_>>() > TAGS && align_of::<Details>() > TAGS);
 
-// SAFETY: it stands for a `Site` or an `Arc<Details>`, and both are `Send` and `Sync`.
+// SAFETY: it stands for a `Site`, a label or an `Arc<Details>`, and all are `Send` and `Sync`.
 unsafe impl Send for TaskInfo where Arc<Details>: Send {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for TaskInfo where Arc<Details>: Sync {}

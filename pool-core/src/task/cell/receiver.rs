@@ -24,7 +24,7 @@ impl<T> Receiver<T> {
 
     #[inline]
     pub(in crate::task) fn home(&self) -> &Home {
-        // SAFETY: only the receiver's `drop` changes it.
+        // SAFETY: only the receiver's `drop` and `redeem` change it.
         unsafe { &*self.cell.home.get() }
     }
 

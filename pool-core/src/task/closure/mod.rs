@@ -13,7 +13,8 @@ pub(super) type Word = MaybeUninit<u64>;
 
 /// Owns one closure, which may borrow for `'a`.
 ///
-/// Invariant: `storage` holds an initialised value of the type that `vtable` was made for.
+/// Invariant: `storage` holds an initialised value of the type that `vtable` was made for. If that
+/// is wide, it points to one in a [`Buffer`] instead, and the closure must never become a `Task`.
 #[repr(C)]
 pub(crate) struct Closure<'a> {
     storage: Storage,
@@ -144,7 +145,7 @@ impl VTable {
         self.is_carrier
     }
 
-    /// How much of the storage the captures need. It is at least 1.
+    /// The words that the captures take: from 1 to 3, or more if they are wide.
     #[inline]
     pub(super) fn words(&self) -> u16 {
         self.words
