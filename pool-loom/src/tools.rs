@@ -83,6 +83,12 @@ impl<T> Other<T> {
     #[track_caller]
     pub(crate) fn outcome(self) -> T {
         conclude();
+        self.join()
+    }
+
+    /// Waits for this thread alone, while the others race on.
+    #[track_caller]
+    pub(crate) fn join(self) -> T {
         self.0.join().unwrap()
     }
 }

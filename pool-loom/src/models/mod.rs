@@ -33,12 +33,14 @@ mod scope;
 mod shutdown;
 mod termination;
 mod wake;
+mod windows;
 
 use crate::runner::Model;
 
 pub(crate) fn all() -> Vec<Model> {
     let files: Vec<Vec<Model>> = vec![
         wake::all(),
+        windows::all(),
         shutdown::all(),
         retire::all(),
         resize::all(),
