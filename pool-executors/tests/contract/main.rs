@@ -21,3 +21,4 @@ mod shutdown;
 mod sizing;
 mod support;
 mod user_code;
+mod windows;
