@@ -362,17 +362,17 @@ fn runs_of_different_code_keep_apart_as_segments_are_used_again() {
 }
 
 #[test]
-fn a_worker_that_returns_to_a_finished_run_takes_nothing_from_it() {
+fn a_worker_takes_nothing_from_a_run_that_another_has_finished() {
     let _watchdog = watchdog();
-    let (pool, run) = in_a_run();
-    drop(run);
+    let builder = linked(2, 2, TASKS).core_timeout(true).keep_alive(MS);
+    let pool = builder.build().unwrap();
+    let late = Gate::hold(&pool, 1);
+    drop(Run::new(&pool, Gate::hold(&pool, 1)));
+    // Having retired, the other worker has surely found the queue empty and reset its head.
+    eventually(|| pool.stats().pool_size == 1);
+    late.open();
     pool.wait_idle();
-    // A lane's turn is not in the queue, so it leaves the drained segment at the head.
-    let lanes = Lanes::new(&pool);
-    lanes.submit("key", || {}).unwrap().join().unwrap();
-    pool.wait_idle();
-    let stats = pool.stats();
-    assert_eq!((stats.completed, stats.queued), (TASKS as u64 + 2, 0));
+    assert_eq!(pool.stats().completed, TASKS as u64 + 2);
 }
 
 #[test]
