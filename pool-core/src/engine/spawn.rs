@@ -13,7 +13,7 @@ use crate::context::{self, Role};
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
 use crate::sync::atomic::fence;
 use crate::sync::{self, JoinHandle, Mutex};
-use crate::{NewThread, Reason, RunState, Task, ThreadFactory, unwind, wait};
+use crate::{NewThread, Reason, RunState, Settings, Task, ThreadFactory, unwind, wait};
 
 /// How often, and how far apart, a submitter tries to start a worker for a task already queued.
 const RESCUE_TRIES: u32 = 4;
@@ -217,10 +217,12 @@ impl Engine {
         } else {
             let alive: usize = self.alive.fetch_add(1, Relaxed) + 1;
             roster.largest = roster.largest.max(alive);
-            if self.has_surplus() {
+            // By the settings' lock, this sees a lower max size or `tune` sees this worker.
+            let settings: Settings = self.settings();
+            if alive > settings.max_size {
                 self.alert_head();
             }
-            if alive == self.settings().core_size + 1 {
+            if alive == settings.core_size + 1 {
                 // Those who fell asleep while the pool was within its core size have no time limit.
                 self.idle.nudge_all();
             }

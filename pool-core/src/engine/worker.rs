@@ -255,7 +255,8 @@ impl<'a> Worker<'a> {
         // that the worker has gone.
         engine.alive.store(alive - 1, Relaxed);
         fence(SeqCst);
-        if why != Leave::Surplus && self.sees_work() {
+        engine.alert_tail();
+        if why != Leave::Surplus && self.may_fetch() {
             engine.alive.store(alive, Relaxed);
             handoff.inspect(|it| it.give());
             // A sleeper that saw the lower count may have taken it for the core size.
