@@ -71,13 +71,6 @@ impl Engine {
         task: Task,
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<(), Rejected> {
-        let task: Task = match self.is_fully_grown() {
-            true => match self.enqueue(task, |task| self.queue.offer(task)) {
-                Ok(()) => return Ok(()),
-                Err(task) => task,
-            },
-            false => task,
-        };
         self.admit(task)
             .or_else(|refusal| self.saturate(refusal, policy))
     }
@@ -137,13 +130,6 @@ impl Engine {
         // Step 2, the queue; step 3, an extra thread.
         self.enqueue(task, |task| self.queue.offer(task))
             .or_else(|task| self.admit_on_extra_thread(task, cause))
-    }
-
-    /// Whether threads-first growth has gone as far as it can, so that the queue comes first.
-    #[inline]
-    fn is_fully_grown(&self) -> bool {
-        // A task that a free worker is about to take must not be what fills a short queue.
-        self.alive.load(Relaxed) == self.max.load(Relaxed) && self.has_roomy_queue()
     }
 
     /// Claims a free worker, but none that a lowered max size has told to retire.
@@ -216,6 +202,7 @@ impl Engine {
         }
         fence(SeqCst);
         self.announce();
+        // At the max size the credits do not matter, unless a worker is about to leave the count.
         let may_grow = |it: &HandOff| it.is_retiring() || self.ctl.load().count() < self.max_size();
         if (self.handoff.as_ref()).is_some_and(|it| may_grow(it) && it.is_overdrawn()) {
             self.grow_for_backlog();

@@ -4,8 +4,8 @@
 //! submitter that takes a credit has a worker to itself, and so does not need a slot in the queue.
 //! A worker has to take one too before it retires, so it never leaves a task that counts on it.
 //!
-//! Credits given and credits taken are counted apart, so that behind a backlog neither submitters
-//! nor workers touch the other's cache line. Both counts only rise, and wrap.
+//! Credits given and credits taken are counted apart, so that workers write one cache line and
+//! submitters the other. Both counts only rise, and wrap.
 
 use crossbeam_utils::CachePadded;
 

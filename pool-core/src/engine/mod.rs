@@ -198,11 +198,6 @@ impl Engine {
             || !self.resumed.is_empty()
     }
 
-    /// Whether the queue holds far more tasks than can come while a worker wakes up or dallies.
-    fn has_roomy_queue(&self) -> bool {
-        self.queue.capacity().is_none_or(|slots| slots >= 1024)
-    }
-
     /// Whether there are more workers than the max size.
     #[inline]
     fn has_surplus(&self) -> bool {

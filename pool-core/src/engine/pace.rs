@@ -38,6 +38,8 @@ const WATCH: Duration = Duration::from_micros(12);
 /// How long a worker dallies, and the backlog below which it does.
 const DALLY: Duration = Duration::from_micros(5);
 const BATCH: usize = 192;
+/// A queue with less room than this might fill up during a dally.
+const ROOMY: usize = 1024;
 
 /// Tasks that the pool's workers have reported, in the high half, and how often one of them has
 /// stood by, in the low half. Both wrap.
@@ -220,8 +222,7 @@ impl Pace {
 
     /// Says whether the queue has grown well beyond `queued` meanwhile.
     fn dally(&mut self, engine: &Engine, queued: usize) -> bool {
-        // A shorter queue might fill up meanwhile.
-        if !engine.has_roomy_queue() {
+        if engine.queue.capacity().is_some_and(|slots| slots < ROOMY) {
             return false;
         }
         sync::dally(DALLY);

@@ -174,6 +174,7 @@ impl Slots {
     #[inline]
     pub fn rewind(&mut self) {
         if self.is_empty() {
+            // An open window would reach beyond the new ends.
             self.close();
             (self.bulk, self.is_too_small) = (0, false);
             (self.last, self.end, self.asked_to_write) = (0, 0, 0);
