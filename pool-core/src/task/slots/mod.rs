@@ -7,7 +7,7 @@
 //! # Invariants
 //!
 //! - The words `first..end` are a whole number of runs, the last of which starts at `last`.
-//! - A run is a [`Run`], and then entries of `width` words up to its `end`. An entry is a closure's
+//! - A run is a [`Run`], and then entries of `width` words up to its end. An entry is a closure's
 //!   storage, its captures if they are wide, or an `Option<Ticket>` that is `None` once it has been
 //!   removed.
 //! - `next` is an entry of the first run, or its end. The buffer owns the entries from there on,
@@ -70,6 +70,7 @@ struct Run {
     /// `None` for tickets.
     vtable: Option<&'static VTable>,
     info: ManuallyDrop<TaskInfo>,
+    /// Set when the next run starts, since a store here for each task is slow: see `end_of`.
     end: u16,
     width: u16,
 }
@@ -229,6 +230,8 @@ impl Slots {
             if is_same(vtable, last.vtable) && info.is_copy_of(last.info.plain()) {
                 return;
             }
+            // SAFETY: as above.
+            unsafe { (*self.word_mut(self.last).cast::<Run>()).end = self.end };
         }
         (self.last, self.end, self.pushable) = (self.end, self.end + HEADER, 0);
         // SAFETY: by the caller's promise there is room, and the info is given up.
@@ -236,7 +239,7 @@ impl Slots {
             let run: Run = Run {
                 vtable,
                 info: ManuallyDrop::new(ptr::read(info)),
-                end: self.end,
+                end: 0,
                 width: vtable.map_or(1, VTable::words),
             };
             self.word_mut(self.last).cast::<Run>().write(run);
@@ -266,18 +269,14 @@ impl Slots {
                     (entry.cast::<Option<Ticket>>()).write(Some(ptr::read(ticket)));
                 }
             }
-            self.count_entry(width);
         }
+        self.count_entry(width);
     }
 
-    /// # Safety
-    ///
-    /// There must be a last run of this `width`, with an entry just written after it.
+    /// Takes in the entry that has just been written after the last run.
     #[inline(always)]
-    unsafe fn count_entry(&mut self, width: u16) {
+    fn count_entry(&mut self, width: u16) {
         (self.end, self.len) = (self.end + width, self.len + 1);
-        // SAFETY: by the caller's promise.
-        unsafe { (*self.word_mut(self.last).cast::<Run>()).end = self.end };
     }
 
     /// Moves `next` to a task and `readable` past it, if there is one.
@@ -289,10 +288,12 @@ impl Slots {
         self.readable = loop {
             // SAFETY: a task is left, so there is a first run.
             let run: &Run = unsafe { self.run(self.first) };
-            if self.next == run.end {
+            // SAFETY: as above.
+            let end: u16 = unsafe { self.end_of(self.first) };
+            if self.next == end {
                 (self.first, self.next) = (self.next, self.next + HEADER);
             } else if run.vtable.is_some() {
-                break run.end.min(self.next + STRIDE);
+                break end.min(self.next + STRIDE);
             } else if let Some(limit) = self.find_tickets() {
                 break limit;
             }
@@ -326,6 +327,18 @@ impl Slots {
     unsafe fn run(&self, at: u16) -> &Run {
         // SAFETY: by the caller's promise.
         unsafe { &*self.word(at).cast() }
+    }
+
+    /// # Safety
+    ///
+    /// A run must start at `at`.
+    #[inline(always)]
+    unsafe fn end_of(&self, at: u16) -> u16 {
+        match at == self.last {
+            true => self.end,
+            // SAFETY: by the caller's promise.
+            false => unsafe { self.run(at) }.end,
+        }
     }
 
     #[inline(always)]

@@ -27,7 +27,7 @@ impl Slots {
         let (mut before, mut at): (Option<u16>, u16) = (None, self.first);
         while at < self.end {
             // SAFETY: `at` has moved on from the first run by whole runs.
-            let run: &Run = unsafe { self.run(at) };
+            let (run, end): (&Run, u16) = unsafe { (self.run(at), self.end_of(at)) };
             // SAFETY: as above.
             let tickets: &[Entry] = unsafe { self.tickets(at) };
             let is_it = |entry: &Entry| entry.0.as_ref().is_some_and(|it| key.is(it.cell()));
@@ -36,7 +36,7 @@ impl Slots {
                 return self.pop();
             }
             if let Some(index) = tickets.iter().rposition(is_it) {
-                let entry: u16 = run.end - (tickets.len() - index) as u16;
+                let entry: u16 = end - (tickets.len() - index) as u16;
                 // SAFETY: the buffer owns this ticket, and with it the info if that is detailed.
                 let task: Task = unsafe {
                     let info: TaskInfo = ptr::read(&*run.info);
@@ -50,7 +50,7 @@ impl Slots {
                 }
                 return Some(task);
             }
-            (before, at) = (Some(at), run.end);
+            (before, at) = (Some(at), end);
         }
         None
     }
@@ -59,8 +59,6 @@ impl Slots {
     /// worker that submits a task and joins it would otherwise fill the buffer with gaps.
     fn drop_last_ticket(&mut self, run_before: Option<u16>) {
         (self.end, self.pushable) = (self.end - 1, 0);
-        // SAFETY: there was a last entry, so there is a last run.
-        unsafe { (*self.word_mut(self.last).cast::<Run>()).end = self.end };
         if let Some(before) = run_before.filter(|_| self.end == self.last + HEADER) {
             (self.last, self.end) = (before, self.last);
         }
@@ -99,7 +97,7 @@ impl Slots {
         // SAFETY: by the caller's promise, and the invariants of a run.
         unsafe {
             let run: &Run = self.run(at);
-            let count: u16 = run.vtable.map_or(run.end - from, |_| 0);
+            let count: u16 = run.vtable.map_or(self.end_of(at) - from, |_| 0);
             std::slice::from_raw_parts(self.word(from).cast(), count as usize)
         }
     }

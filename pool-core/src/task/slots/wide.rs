@@ -20,8 +20,8 @@ impl Slots {
         unsafe {
             self.continue_run(Some(wide.vtable()), &info.into());
             wide.move_to(self.word_mut(self.end));
-            self.count_entry(width);
         }
+        self.count_entry(width);
         (self.bulk, self.pushable) = (self.bulk + width, 0);
         if self.end >= self.asked_to_write {
             self.ask_to_write();
