@@ -45,11 +45,10 @@ const LINE: u16 = 8;
 /// A FIFO buffer of a fixed size. What `pop` frees is not used again until [`rewind`].
 ///
 /// [`rewind`]: Self::rewind
+// In this order, all that a push or a pop writes shares a cache line with the lock.
 #[derive(Default)]
 #[repr(C)]
 pub struct Slots {
-    words: Box<[Word]>,
-    window: Window,
     len: u16,
     last: u16,
     end: u16,
@@ -64,6 +63,8 @@ pub struct Slots {
     /// The words that wide captures have taken since the last rewind.
     bulk: u16,
     is_too_small: bool,
+    words: Box<[Word]>,
+    window: Window,
 }
 
 struct Run {
