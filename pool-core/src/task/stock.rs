@@ -230,6 +230,8 @@ impl Stock {
 impl Drop for Stock {
     fn drop(&mut self) {
         self.change_pool(Weak::new());
+        // So that a pool's workers leave nothing behind.
+        while DEPOT.withdraw().is_some() {}
     }
 }
 
