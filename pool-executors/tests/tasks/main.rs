@@ -9,6 +9,7 @@ mod local;
 mod map;
 mod memory;
 mod options;
+mod retention;
 mod scope;
 mod scope_nested;
 mod support;
