@@ -106,6 +106,14 @@ impl Engine {
     }
 }
 
+impl Deadlines {
+    /// Once the timer has stopped, no page can ring or be opened.
+    pub(super) fn clear(&self) {
+        let pages: VecDeque<Page> = std::mem::take(&mut self.0.lock().pages);
+        drop(pages);
+    }
+}
+
 impl Pages {
     fn pop_ended(&mut self) -> Option<Page> {
         let oldest: &Page = self.pages.front()?;

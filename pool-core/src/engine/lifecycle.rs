@@ -125,6 +125,7 @@ impl Engine {
             return;
         }
         context::enter(Role::Inside(self), || self.timer.stop());
+        self.deadlines.clear();
         self.hooks.each(self, |hooks| hooks.terminated());
         self.ctl.advance(RunState::Terminated);
         fence(SeqCst);
