@@ -99,9 +99,6 @@ impl Engine {
     fn give_alarm(&self, deadline: Instant, task: Canceller) -> io::Result<()> {
         let alarm: Alarm = self.set_alarm(Some(deadline), Callback::Expire(task.clone()))?;
         task.info().attach(alarm);
-        if task.is_finished() {
-            task.info().detach();
-        }
         Ok(())
     }
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::panic::Location;
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering::AcqRel};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -33,6 +34,8 @@ pub(crate) struct Details {
     pub(crate) submitted: Option<Instant>,
     /// Hooks that want times have declined this task's.
     pub(crate) is_passed_over: bool,
+    /// A task with a deadline has begun to end, so no one else would call off a new alarm.
+    pub(crate) is_detached: AtomicBool,
     pub(crate) attachments: OnceLock<Box<Mutex<Attachments>>>,
 }
 
@@ -137,11 +140,18 @@ impl TaskInfo {
             .lock()
             .alarm
             .replace(alarm);
+        // Both sides write the flag, so either this sees it or `detach` sees the alarm.
+        if details.is_detached.fetch_or(false, AcqRel) {
+            self.detach();
+        }
     }
 
     /// Lets go of the attachments.
     #[inline]
     pub(crate) fn detach(&self) {
+        if let Some(details) = self.details().filter(|it| it.deadline.is_some()) {
+            details.is_detached.swap(true, AcqRel);
+        }
         if let Some(attachments) = self.attachments() {
             let taken: Attachments = std::mem::take(&mut *attachments.lock());
             drop(taken);

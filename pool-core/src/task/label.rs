@@ -39,6 +39,7 @@ pub(super) fn find(
             deadline: None,
             submitted: None,
             is_passed_over: true,
+            is_detached: false.into(),
             attachments: OnceLock::new(),
         })
     };

@@ -72,6 +72,7 @@ impl Options {
             deadline: self.deadline,
             submitted: submitted.and_then(|now| now.checked_add(self.delay)),
             is_passed_over: !is_timed && engine.hooks.wants_times(),
+            is_detached: false.into(),
             attachments: match contexts.is_empty() {
                 true => OnceLock::new(),
                 false => Box::new(Mutex::new(Attachments { contexts, alarm })).into(),
