@@ -12,7 +12,7 @@ use pool_core::__private::{Segment, Slots};
 use pool_core::{ConfigError, Task, TaskKey, WorkQueue};
 
 use crate::SEGMENT;
-use crate::sealed::Sealed;
+use crate::sealed::{Sealed, compact};
 
 /// A queue that gives out the task of highest [priority](pool_core::TaskBuilder::priority) first,
 /// and equal ones in the order they came.
@@ -131,10 +131,12 @@ impl Level {
     }
 
     fn remove(&mut self, key: TaskKey<'_>) -> Option<Task> {
-        match key.position() == self.open.id {
-            true => self.open.tasks.remove(key),
-            false => self.sealed.remove(key),
+        if key.position() != self.open.id {
+            return self.sealed.remove(key);
         }
+        let task: Task = self.open.tasks.remove(key)?;
+        compact(&mut self.open);
+        Some(task)
     }
 }
 

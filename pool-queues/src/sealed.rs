@@ -58,7 +58,7 @@ impl Sealed {
 }
 
 /// Keeps a few tasks from holding on to a whole segment's memory.
-fn compact(segment: &mut Segment) {
+pub(crate) fn compact(segment: &mut Segment) {
     if segment.tasks.is_sparse() {
         segment.tasks.shrink_to_fit(segment.id);
     }
