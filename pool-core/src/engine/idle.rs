@@ -19,6 +19,9 @@
 //! | a searcher that has a task, or retires | the word: not searching | the queues, if it was the last and someone sleeps | wakes a sleeper |
 //!
 //! Whoever wakes a sleeper counts it as searching at once, so later submitters wake no one more.
+//! There is one exception. The system may put that worker behind a busy thread for a whole time
+//! slice, so a submitter that comes before it has run wakes a second.
+//!
 //! A worker that has stood by may lie down with tasks in the queue, by the same step. Where the queue
 //! shares its ends, the tail's lock stands in for the submitter's fence: see
 //! [`express`](super::express).
@@ -52,9 +55,9 @@ use std::sync::Arc;
 
 use super::Slot;
 use super::sentry::Post;
-use crate::sync::Mutex;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::sync::atomic::{AtomicU64, fence};
+use crate::sync::atomic::{AtomicBool, AtomicU64, fence};
+use crate::sync::{self, Mutex};
 
 const SLEEPER: u64 = 1;
 const SEARCHER: u64 = 1 << 32;
@@ -62,6 +65,8 @@ const SEARCHER: u64 = 1 << 32;
 #[derive(Default)]
 pub(super) struct Idle {
     counts: AtomicU64,
+    /// The only searcher has been woken and has yet to run. Only a hint, so it needs no ordering.
+    is_waking: AtomicBool,
     pub(super) post: Post,
     /// Warmest last. The count of sleepers changes only under this lock.
     sleepers: Mutex<VecDeque<Arc<Slot>>>,
@@ -94,9 +99,22 @@ impl Idle {
         }
     }
 
+    /// Whether a submitter has someone to wake.
     #[inline]
     pub(super) fn needs_wake(&self) -> bool {
-        Counts(self.counts.load(Relaxed)).needs_wake()
+        Counts(self.counts.load(Relaxed)).needs_wake() || self.is_waking()
+    }
+
+    /// A sleeper is running again.
+    pub(super) fn note_awake(&self) {
+        if self.is_waking() {
+            self.is_waking.store(false, Relaxed);
+        }
+    }
+
+    #[inline]
+    fn is_waking(&self) -> bool {
+        sync::SPINS && self.is_waking.load(Relaxed)
     }
 
     pub(super) fn start_searching(&self) {
@@ -161,7 +179,12 @@ impl Idle {
     #[cold]
     fn wake_one(&self) {
         let mut sleepers = self.sleepers.lock();
-        if self.needs_wake()
+        let is_first: bool = Counts(self.counts.load(Relaxed)).needs_wake();
+        let is_second: bool = self.is_waking();
+        if sync::SPINS {
+            (self.is_waking).store(is_first && sleepers.len() > 1, Relaxed);
+        }
+        if (is_first || is_second)
             && let Some(slot) = sleepers.pop_back()
         {
             self.rouse(&slot);

@@ -192,6 +192,8 @@ impl<'a> Worker<'a> {
         let _get_up = unwind::Defer(|| {
             if self.slot.is_asleep.load(Acquire) {
                 engine.idle.get_up(&self.slot);
+            } else {
+                engine.idle.note_awake();
             }
         });
         if after.searching() == 0 && self.sees_work() {
