@@ -160,6 +160,8 @@ impl Idle {
                 .expect("a sleeper is on the stack");
             sleepers.remove(index);
             self.rouse(slot);
+        } else {
+            self.note_awake();
         }
     }
 
