@@ -134,15 +134,11 @@ impl TaskInfo {
     /// Keeps the alarm of a task with a deadline until [`detach`](Self::detach).
     pub(crate) fn attach(&self, alarm: Alarm) {
         let details: &Details = self.details().expect("it has a deadline");
-        let _old: Option<Alarm> = details
-            .attachments
-            .get_or_init(Box::default)
-            .lock()
-            .alarm
-            .replace(alarm);
+        let attachments: &Mutex<Attachments> = details.attachments.get_or_init(Box::default);
+        let _old: Option<Alarm> = attachments.lock().alarm.replace(alarm);
         // Both sides write the flag, so either this sees it or `detach` sees the alarm.
         if details.is_detached.fetch_or(false, AcqRel) {
-            self.detach();
+            let _alarm: Option<Alarm> = attachments.lock().alarm.take();
         }
     }
 
