@@ -230,8 +230,8 @@ impl Stock {
 impl Drop for Stock {
     fn drop(&mut self) {
         self.change_pool(Weak::new());
-        // So that a pool's workers leave nothing behind.
-        while DEPOT.withdraw().is_some() {}
+        // So that a pool's workers leave nothing behind. Whoever has the lock does the same later.
+        (0..BUNDLES).map_while(|_| DEPOT.withdraw()).for_each(drop);
     }
 }
 
