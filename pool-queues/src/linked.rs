@@ -30,8 +30,8 @@ const DALLY: Duration = Duration::from_micros(3);
 
 /// A FIFO queue of linked segments, with an optional bound that can change while the pool runs.
 ///
-/// It takes memory as it fills, and gives it back as it drains. A task takes its captures, and up to
-/// 24 bytes more. This is the fastest queue here, and the one that the presets use.
+/// It takes memory as it fills, and gives it back as it drains. A task takes its captures, and up
+/// to 32 bytes more. This is the fastest queue here, and the one that the presets use.
 pub struct LinkedQueue {
     ends: Arc<Ends>,
     middle: CachePadded<Middle>,

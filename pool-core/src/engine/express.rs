@@ -109,7 +109,7 @@ impl Engine {
         self.express(Task { body, info }, under.policy())
     }
 
-    /// Follows a write that submitters must heed. Each that has missed it has queued its task by now.
+    /// Follows a write that submitters must heed. Any that missed it has queued its task by now.
     pub(super) fn alert_tail(&self) {
         if let Some(ends) = &self.ends {
             ends.tail.lock().open.tasks.close();

@@ -1,7 +1,7 @@
 //! Knowing whether a worker is free, for hand-off queues and threads-first growth.
 //!
-//! The *credits* are the number of workers minus the number of tasks in the pool, queued or running. A
-//! submitter that takes a credit has a worker to itself, and so does not need a slot in the queue.
+//! The *credits* are the number of workers minus the number of tasks in the pool, queued or
+//! running. A submitter that takes one has a worker to itself, and so needs no slot in the queue.
 //! A worker has to take one too before it retires, so it never leaves a task that counts on it.
 //!
 //! Credits given and credits taken are counted apart, so that workers write one cache line and

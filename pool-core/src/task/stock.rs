@@ -183,7 +183,7 @@ impl Stock {
     fn keep(&mut self, block: Block, has_run: bool) {
         // Only a cell that goes to a worker and back gains much.
         let most: usize = if has_run { REMEMBERED } else { BUNDLE };
-        // No more than the thread has made, so one that only runs tasks keeps no more than a bundle.
+        // No more than the thread has made, so one that only runs tasks keeps at most a bundle.
         match self.free.len() < self.made.len().min(most) {
             true if block.is_placed() => self.free.push(block),
             true => self.placed = self.placed.saturating_sub(1),
@@ -230,7 +230,8 @@ impl Stock {
 impl Drop for Stock {
     fn drop(&mut self) {
         self.change_pool(Weak::new());
-        // So that a pool's workers leave nothing behind. Whoever has the lock does the same later.
+        // So that a pool's workers leave nothing behind. If the depot is busy, they stay until the
+        // next thread ends.
         (0..BUNDLES).map_while(|_| DEPOT.withdraw()).for_each(drop);
     }
 }
