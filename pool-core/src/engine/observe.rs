@@ -63,11 +63,13 @@ impl HookSet {
     #[inline]
     pub(crate) fn on_submit(&self, engine: &Engine) -> Luggage {
         let mut luggage: Luggage = Luggage::default();
-        context::enter(Role::Inside(engine), || {
-            for (hooks, wants) in &self.all {
-                unwind::contain(|| luggage.pack(&**hooks, *wants));
-            }
-        });
+        if self.watch_submits() {
+            context::enter(Role::Inside(engine), || {
+                for (hooks, wants) in &self.all {
+                    unwind::contain(|| luggage.pack(&**hooks, *wants));
+                }
+            });
+        }
         luggage
     }
 
