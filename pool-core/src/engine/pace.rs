@@ -199,7 +199,7 @@ impl Pace {
         if engine.idle.searchers() > MAX_SPINNERS {
             return false;
         }
-        self.is_warm = self.is_warm && (self.warm_spinner).spin(&has_work, &mut has_been_busy);
+        self.is_warm = self.is_warm && self.warm_spinner.spin(&has_work, &mut has_been_busy);
         let is_found: bool = self.is_warm || self.spinner.spin(&has_work, has_been_busy);
         if self.is_warm && self.has_gathered {
             // The first task of a stream is likely to be followed by another batch.

@@ -95,12 +95,7 @@ impl Series {
     }
 
     fn unless_expired(self) -> Option<Self> {
-        if self
-            .ticket
-            .info()
-            .deadline()
-            .is_some_and(|at| at <= sync::now())
-        {
+        if sync::has_passed(self.ticket.info().deadline()) {
             self.ticket.into_task().abandon(Fate::Expired);
             return None;
         }

@@ -24,7 +24,7 @@ impl<'a> Batch<'a> {
 
     #[inline]
     pub(super) fn has_expired(&self) -> bool {
-        self.deadline.is_some_and(|at| at <= sync::now())
+        sync::has_passed(self.deadline)
     }
 
     pub(super) fn time_left(&self) -> Duration {

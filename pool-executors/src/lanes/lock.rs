@@ -5,7 +5,7 @@
 //! submitter write a batch first. Neither decides whether a task runs, only when.
 
 use std::ops::DerefMut;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use pool_core::__private::sync::atomic::AtomicU32;
 use pool_core::__private::sync::atomic::Ordering::Relaxed;
@@ -49,10 +49,8 @@ impl<T> Lock<T> {
         if let Some(rest) = self.rest.load(Relaxed).checked_sub(1) {
             return self.rest.store(rest, Relaxed);
         }
-        let (start, before): (Instant, usize) = (sync::now(), self.value.uses());
-        while sync::now() - start < DALLY {
-            sync::spin_loop();
-        }
+        let before: usize = self.value.uses();
+        sync::dally(DALLY);
         if self.value.uses().wrapping_sub(before) < BATCH {
             self.rest.store(REST, Relaxed);
         }
