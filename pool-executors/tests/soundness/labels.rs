@@ -7,7 +7,9 @@ use std::thread;
 
 use pool_executors::queues::{LinkedQueue, PriorityQueue};
 use pool_executors::*;
-use pool_testkit::{Latch, Probe, watchdog};
+use pool_testkit::{Probe, watchdog};
+
+use crate::{hold, stuck};
 
 /// Its slices are static names, many of which start at one address or have one length.
 const TEXT: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
@@ -57,14 +59,6 @@ fn queue_all(pool: &PoolHandle, probe: &Probe) -> Vec<Label> {
     labels
 }
 
-/// A pool whose only worker is busy until the latch opens.
-fn hold(builder: PoolBuilder) -> (ThreadPool, Latch) {
-    let (pool, gate) = (builder.core_size(1).build().unwrap(), Latch::new(1));
-    let opened = gate.clone();
-    pool.execute(move || opened.wait()).unwrap();
-    (pool, gate)
-}
-
 #[derive(Clone, Default)]
 struct Record(Arc<Mutex<Vec<Label>>>);
 
@@ -97,7 +91,7 @@ fn each_task_runs_under_its_own_label_when_there_are_more_than_the_table_holds()
 #[test]
 fn tasks_that_are_handed_back_keep_their_labels_after_the_pool_has_gone() {
     let _watch = watchdog();
-    let ((pool, gate), probe) = (crate::stuck(), Probe::new());
+    let ((pool, gate), probe) = (stuck(), Probe::new());
     let labels = queue_all(&pool, &probe);
     let unrun = pool.shutdown_now();
     gate.count_down();

@@ -12,7 +12,7 @@ mod wide;
 
 use std::panic::resume_unwind;
 
-use pool_executors::{ThreadPool, fixed};
+use pool_executors::{PoolBuilder, ThreadPool, builders};
 use pool_testkit::Latch;
 
 /// How often a race is run.
@@ -34,7 +34,12 @@ fn explode() {
 
 /// A pool whose only worker is busy until the latch opens.
 fn stuck() -> (ThreadPool, Latch) {
-    let (pool, gate) = (fixed(1).unwrap(), Latch::new(1));
+    hold(builders::fixed(1))
+}
+
+/// As [`stuck`], with the builder's queue, policy and hooks.
+fn hold(builder: PoolBuilder) -> (ThreadPool, Latch) {
+    let (pool, gate) = (builder.core_size(1).build().unwrap(), Latch::new(1));
     let opened = gate.clone();
     pool.execute(move || opened.wait()).unwrap();
     (pool, gate)

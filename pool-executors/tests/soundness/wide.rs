@@ -15,7 +15,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::{Bomb, explode, stuck};
+use crate::{Bomb, explode, hold, stuck};
 
 /// Enough to fill many segments.
 const TASKS: usize = if cfg!(miri) { 150 } else { 1500 };
@@ -121,14 +121,6 @@ const WIDEST: Shape = shapes![256 u64][0];
 fn mixed(pool: &PoolHandle, stub: Box<Stub>) -> Result<(), Rejected> {
     let run = [1, 3, 40][stub.number / 120 % 3];
     SHAPES[stub.number / run % SHAPES.len()](pool, stub)
-}
-
-/// Makes the only worker of a new pool busy until the latch opens.
-fn hold(builder: PoolBuilder) -> (ThreadPool, Latch) {
-    let (pool, gate) = (builder.core_size(1).build().unwrap(), Latch::new(1));
-    let opened = gate.clone();
-    pool.execute(move || opened.wait()).unwrap();
-    (pool, gate)
 }
 
 #[test]
